@@ -1,0 +1,106 @@
+"""Embeddings and patch tokens from a Hugging Face vision model."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearclass._checks import Floats, check_choice
+from nearclass._extras import require
+from nearclass.features.cache import Description
+from nearclass.features.extractor import Extractor
+from nearclass.features.network import load_network
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+DEFAULT_MODEL = "facebook/dinov2-small"
+
+
+class DeepFeatures(Extractor):
+    """One embedding per image, or a bag of unit-length patch tokens, from a pretrained network.
+
+    Args:
+        model: A Hugging Face model's name, or a folder written by `save_pretrained`.
+        output: "embedding" or "patches".
+        device: A torch device. By default a GPU, if torch sees one.
+        cache: Whether to keep the features of files on disk.
+
+    Attributes:
+        revision_: Set by `fit`: the model's commit, or a digest of its folder. It ties a saved
+            classifier to the weights that it was trained on.
+    """
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        *,
+        output: str = "embedding",
+        device: str | None = None,
+        cache: bool = True,
+    ) -> None:
+        self.model = model
+        self.output = output
+        self.device = device
+        self.cache = cache
+
+    def fit(self, X: Any = None, y: Any = None) -> "DeepFeatures":
+        """Record which weights `model` stands for now."""
+        vars(self).pop("revision_", None)
+        self.revision_: str = self._settings()["revision"]
+        return self
+
+    def _settings(self) -> dict[str, Any]:
+        output = check_choice(self.output, "output", ("embedding", "patches"))
+        fitted = getattr(self, "revision_", None)
+        if not Path(self.model).is_dir():
+            revision = fitted or _hub_commit(str(self.model))
+        elif (revision := _folder_digest(Path(self.model))) != fitted and fitted:
+            raise ValueError(f"the network in {self.model} has changed since fitting: fit again")
+        return {"output": output, "revision": revision}
+
+    def _collect(self, bags: list[Floats]) -> Any:
+        if self.output == "patches":
+            return bags
+        return np.concatenate(bags) if bags else np.empty((0, 0), np.float32)
+
+    def _describe_batch(self, images: list["Image"]) -> list[Description]:
+        revision = getattr(self, "revision_", None) or self._settings()["revision"]
+        network = load_network(str(self.model), revision, self.device)
+        if self.output == "patches":
+            return network.patches(images)
+        return [Description(row[None], np.full((1, 2), 0.5)) for row in network.embed(images)]
+
+
+def _hub_commit(name: str) -> str:
+    """Prefer the commit already on this machine, so that a second run needs no network."""
+    hub = require("huggingface_hub", "deep")
+    try:
+        config = hub.try_to_load_from_cache(name, "config.json")
+        if not isinstance(config, str):
+            config = hub.hf_hub_download(name, "config.json")
+    except Exception as error:  # the client raises many kinds: bad name, offline, no access
+        reason = str(error).strip().partition("\n")[0]
+        raise ValueError(
+            f"{name!r} is not a folder, and could not be fetched from Hugging Face: {reason}"
+        ) from None
+    return Path(config).parent.name
+
+
+_digests: dict[tuple[tuple[Path, int, int], ...], str] = {}
+
+
+def _folder_digest(folder: Path) -> str:
+    files = [path for path in folder.iterdir() if path.suffix in (".json", ".safetensors", ".bin")]
+    if not files:
+        raise ValueError(f"{folder} holds no Hugging Face model: it has no config.json")
+    state = tuple((f.resolve(), f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(files))
+    if state not in _digests:
+        total = hashlib.sha256()
+        for path, _, _ in state:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    total.update(block)
+        _digests[state] = total.hexdigest()[:40]
+    return _digests[state]

@@ -1,0 +1,186 @@
+"""What every extractor shares: reading, caching, workers, and unusable images."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from tqdm.auto import tqdm
+
+from nearclass._checks import Floats, Ints
+from nearclass._parallel import parallel_map
+from nearclass.features.cache import Cache, Description, digest
+from nearclass.io.images import UnusableImageError, read_file, read_image
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Self = TypeVar("Self", bound="Extractor")
+Outcome = Description | str  # or why the image is unusable
+
+_BATCH = 16
+_DECODED_SIDE = 1024  # large photos are decoded no smaller than this
+
+
+@dataclass(frozen=True, eq=False)
+class Extraction:
+    """The features of the images that could be used, and why the others could not.
+
+    Attributes:
+        features: One entry per usable image: a list of bags, or an (n, d) array of embeddings.
+        usable: The positions of those images in the input.
+        problems: For each other position, the reason.
+    """
+
+    features: Any
+    usable: Ints
+    problems: dict[int, str]
+
+
+class Extractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Turns images (paths, arrays or Pillow images) into descriptors. It needs no fitting.
+
+    A subclass writes `_describe`, or `_describe_batch` if it gains from seeing several images.
+    """
+
+    cache: bool
+
+    def fit(self: Self, X: Any = None, y: Any = None) -> Self:
+        """Return the extractor: it learns nothing from images."""
+        self._settings()
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return every image's features, or raise `UnusableImageError` naming one that has none."""
+        images = _as_images(X)
+        extraction = self.extract(images)
+        for position, reason in extraction.problems.items():
+            name = images[position] if _is_path(images[position]) else f"X[{position}]"
+            raise UnusableImageError(
+                f"{name}: {reason}. `extract` skips unusable images ({len(extraction.problems)} here)"
+            )
+        return extraction.features
+
+    def extract(self, X: Any, *, progress: bool = False) -> Extraction:
+        """Like `transform`, but skip unusable images and say which they are."""
+        images = _as_images(X)
+        bags, problems = {}, {}
+        with tqdm(total=len(images), desc="features", unit="image", disable=not progress) as bar:
+            for position, outcome in self._outcomes(images):
+                if isinstance(outcome, str):
+                    problems[position] = outcome
+                else:
+                    bags[position] = outcome.descriptors
+                bar.update()
+        usable = np.array(sorted(bags), dtype=np.int64)
+        features = self._collect([bags[position] for position in usable])
+        return Extraction(features, usable, dict(sorted(problems.items())))
+
+    def locate(self, image: Any) -> tuple[Floats, Floats]:
+        """Return one image's descriptors, and the (x, y) of each as fractions of its size."""
+        ((_, outcome),) = self._outcomes([image])
+        if isinstance(outcome, str):
+            raise UnusableImageError(outcome)
+        return outcome
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags
+
+    def _outcomes(self, images: Sequence[Any]) -> Iterator[tuple[int, Outcome]]:
+        """Yield what the cache holds, and then the rest as the workers finish it."""
+        settings = self._settings()
+        cache = Cache(type(self).__name__, settings) if self.cache else None
+        missing = []
+        for position, image in enumerate(images):
+            content = _content(image) if cache and _is_path(image) else None
+            if cache and isinstance(content, bytes) and (known := cache.get(digest(content))):
+                yield position, known
+            else:
+                missing.append(position)
+        if not missing:
+            return
+        # Workers are sent the files' bytes, so they need not share a disk with this process.
+        batches = (
+            [_content(images[position]) for position in missing[start : start + _BATCH]]
+            for start in range(0, len(missing), _BATCH)
+        )
+        results = (result for batch in parallel_map(_work, self, batches) for result in batch)
+        for position, (key, outcome) in zip(missing, results, strict=True):
+            if cache and key and not isinstance(outcome, str):
+                cache.put(key, outcome)
+            yield position, outcome
+
+    def _settings(self) -> dict[str, Any]:
+        """Check the parameters, and return all that the descriptors depend on."""
+        return {name: value for name, value in self.get_params().items() if name != "cache"}
+
+    def _collect(self, bags: list[Floats]) -> Any:
+        return bags
+
+    def _describe_batch(self, images: list["Image"]) -> list[Description]:
+        return [self._describe(image) for image in images]
+
+    def _describe(self, image: "Image") -> Description:
+        raise NotImplementedError
+
+
+def grey_pixels(image: "Image", width: int) -> Any:
+    """Return 8-bit grey pixels, `width` wide, or narrower if that would be over 4 times as high."""
+    from PIL.Image import Resampling
+
+    scale = min(width / image.width, 4 * width / image.height)
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    return np.asarray(image.convert("L").resize(size, Resampling.BICUBIC))
+
+
+def _work(extractor: Extractor, sources: list[Any]) -> list[tuple[str | None, Outcome]]:
+    """Return each source's cache key and outcome."""
+    outcomes: dict[int, Outcome] = {}
+    images = {}
+    for position, source in enumerate(sources):
+        try:
+            if isinstance(source, UnusableImageError):
+                raise source
+            images[position] = _read_small(source)
+        except UnusableImageError as error:
+            outcomes[position] = str(error)
+    descriptions = extractor._describe_batch(list(images.values())) if images else []
+    for position, (descriptors, places) in zip(images, descriptions, strict=True):
+        description = Description(np.array(descriptors, np.float32), np.array(places, np.float32))
+        outcomes[position] = description if len(descriptors) else "no keypoints found"
+    keys = [digest(source) if isinstance(source, bytes) else None for source in sources]
+    return [(key, outcomes[position]) for position, key in enumerate(keys)]
+
+
+def _read_small(source: Any) -> "Image":
+    """Read an image, shrinking a large one at once so that a batch of them fits in memory."""
+    image = read_image(source, min_side=_DECODED_SIDE)
+    factor = min(image.size) // _DECODED_SIDE
+    return image.reduce(factor) if factor > 1 else image
+
+
+def _content(image: Any) -> Any:
+    try:
+        return read_file(image) if _is_path(image) else image
+    except UnusableImageError as error:
+        return error
+
+
+def _is_path(image: Any) -> bool:
+    return isinstance(image, (str, os.PathLike))
+
+
+def _as_images(X: Any) -> list[Any]:
+    if _is_path(X) or not hasattr(X, "__iter__"):
+        raise ValueError(
+            "X must be a list of images or paths; for a folder, pass nc.io.list_images(folder).paths"
+        )
+    if getattr(X, "ndim", 1) == 2 and X.shape[1] == 1:  # a table's column of paths
+        X = np.asarray(X)[:, 0]
+    return list(X)
