@@ -1,0 +1,60 @@
+"""Rows summarised by class."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearclass._checks import Floats, Ints
+
+_ROWS_PER_CHUNK = 2048
+
+
+def chunks(n_rows: int) -> list[slice]:
+    """Cut rows into runs whose float64 copies stay small."""
+    return [slice(start, start + _ROWS_PER_CHUNK) for start in range(0, n_rows, _ROWS_PER_CHUNK)]
+
+
+def class_means(X: Floats, codes: Ints, n_classes: int) -> Floats:
+    """Return each class's mean row in float64, or zeros for a class without rows."""
+    sums = np.zeros((n_classes, X.shape[1]))
+    for rows in chunks(len(X)):
+        n = len(codes[rows])
+        sums += csr_array((np.ones(n), (codes[rows], np.arange(n))), (n_classes, n)) @ X[rows]
+    return sums / np.maximum(np.bincount(codes, minlength=n_classes), 1)[:, None]
+
+
+def ranks_in_class(codes: Ints, rng: np.random.Generator) -> Ints:
+    """Number each class's rows from 0, in a random order."""
+    order = np.lexsort((rng.random(len(codes)), codes))
+    ranks = np.empty(len(codes), dtype=np.int64)
+    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return ranks
+
+
+def class_weights(codes: Ints) -> Floats:
+    """Return row weights that sum to 1 and give each class present the same total."""
+    counts = np.bincount(codes)
+    return 1 / (counts[codes] * np.count_nonzero(counts))
+
+
+def balanced_accuracy(predicted: Ints, codes: Ints) -> float:
+    """Return the accuracy of each class present, averaged."""
+    return float(class_weights(codes) @ (predicted == codes))
+
+
+def squared_distances(X: Floats, points: Floats) -> Floats:
+    """Return (rows, points) squared distances in float64, accurate far from the origin too."""
+    origin = points.mean(axis=0, dtype=np.float64)
+    points = points - origin
+    distances = np.empty((len(X), len(points)))
+    for rows in chunks(len(X)):
+        centred = X[rows] - origin
+        distances[rows] = (centred**2).sum(axis=1)[:, None] - 2 * centred @ points.T
+    return np.maximum(distances + (points**2).sum(axis=1), 0)
+
+
+def root_mean_square(rows: Floats) -> float:
+    """Return the typical length of `rows`, or 1 if all are zero, so that it can divide."""
+    largest = float(np.abs(rows).max(initial=0))
+    if largest == 0:
+        return 1.0
+    return largest * float(np.sqrt(((rows / largest) ** 2).sum(axis=1).mean()))
