@@ -1,38 +1,130 @@
 """Domain adaptation on one embedding per image."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy.special import softmax
 
-from nearclass._base import Classifier, fit_temperature
-from nearclass._checks import Floats, Ints
+from nearclass._base import fit_temperature
+from nearclass._checks import Floats, Ints, check_number
 from nearclass._labels import UNLABELLED
-from nearclass.prototypes._statistics import class_means, squared_distances
-from nearclass.trust import check_adaptation
+from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes
+from nearclass.prototypes._base import PrototypeModel
+from nearclass.prototypes._shares import Shares, cautious_shares, presence
+from nearclass.prototypes._statistics import class_means, root_mean_square
+from nearclass.prototypes._translation import estimate_translation
+from nearclass.prototypes._whitening import (
+    Recipe,
+    Whitening,
+    candidate_recipes,
+    choose_recipe,
+    fit_whitening,
+    held_out_rows,
+)
+
+# How uneven a domain shift alone may make an even batch look. The source cannot tell.
+_SHARE_NOISE = 0.2
 
 
-class PrototypeClassifier(Classifier):
-    """Assigns each embedding to the nearest class mean; `adapt` moves the means to the target."""
+class PrototypeClassifier(PrototypeModel):
+    """The nearest class mean in whitened space, with means that `adapt` moves to a new domain.
+
+    `adapt` first undoes any shift that the whole batch shares, then estimates which classes the
+    batch holds, and moves those towards their rows.
+
+    Args:
+        shrinkage: How far whitening is held back, as a multiple of the within-class covariance's
+            mean eigenvalue: near 0 is linear discriminant analysis, and large is none.
+        normalize: Whether whitened rows are scaled to length 1. With "auto", this and `shrinkage`
+            are chosen on held-out source rows.
+        step: The largest part of the way to its unlabelled rows that a prototype may go.
+        random_state: Seeds the choice of held-out rows.
+
+    Attributes:
+        adaptation_: How far the last `adapt` moved each class, and why.
+        check_: What it did to its batch's predictions.
+    """
+
+    def __init__(
+        self,
+        *,
+        shrinkage: float | str = "auto",
+        normalize: bool | str = "auto",
+        step: float = 1.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.shrinkage = shrinkage
+        self.normalize = normalize
+        self.step = step
+        self.random_state = random_state
 
     def _fit(self, X: Floats, codes: Ints) -> None:
-        self.prototypes_ = self.fitted_prototypes_ = class_means(X, codes, len(self.classes_))
-        scores = self._scores(X)
-        self.temperature_ = fit_temperature(scores, codes)
-        self.source_distance_ = float(np.sqrt(-scores.max(axis=1)).mean()) or 1.0
+        self.step_ = check_number(self.step, "step", high=1.0)
+        rng = np.random.default_rng(self.random_state)
+        recipes = candidate_recipes(X.shape[1], self.shrinkage, self.normalize)
+        recipe = choose_recipe(X, codes, recipes, rng)
+        self.whitening_, self.fitted_prototypes_ = _fit_prototypes(X, codes, recipe)
+        self._forget_adaptation()
+        self.linear_means_ = self.whitening_.linear(class_means(X, codes, len(self.classes_)))
+        self._measure_held_out(X, codes, recipe, rng)
 
-    def _adapt(self, X: Floats, codes: Ints) -> None:
-        self.prototypes_ = self.fitted_prototypes_
-        before = self._scores(X)
-        for _ in range(10):
-            guess = np.where(codes == UNLABELLED, self._scores(X).argmax(axis=1), codes)
-            counts = np.bincount(guess, minlength=len(self.classes_))[:, None]
-            move = class_means(X, guess, len(counts)) - self.fitted_prototypes_
-            self.prototypes_ = self.fitted_prototypes_ + counts / (counts + 20) * move
-        self.check_ = check_adaptation(
-            softmax(before / self.temperature_, axis=1),
-            softmax(self._scores(X) / self.temperature_, axis=1),
-            self.classes_,
-            np.sqrt(-before.max(axis=1)).mean() / self.source_distance_,
-        )
+    def _measure_held_out(
+        self, X: Floats, codes: Ints, recipe: Recipe, rng: np.random.Generator
+    ) -> None:
+        """Set the temperature and the classes' width, which fitted rows would understate."""
+        folds = []
+        for test in held_out_rows(codes, rng):
+            whitening, prototypes = _fit_prototypes(X[~test], codes[~test], recipe)
+            means = class_means(X[~test], codes[~test], len(self.classes_))
+            residuals = whitening.linear(X[test]) - whitening.linear(means)[codes[test]]
+            scores = prototypes.scores(whitening(X[test]))
+            folds.append((scores, codes[test], (residuals**2).sum(axis=1)))
+        points = self.prototypes_.points
+        between = root_mean_square(points - points.mean(axis=0)) ** 2
+        if not folds:  # one image a class: guess that classes are as wide as they are far apart
+            self.spread_, self.linear_spread_ = between, root_mean_square(self.linear_means_) ** 2
+            self.temperature_, self.held_out_distance_ = between / 4, between**0.5
+            return
+        scores, truth, linear_squares = map(np.concatenate, zip(*folds, strict=True))
+        squares = np.maximum(-2 * scores, 1e-12 * between)
+        self.temperature_ = fit_temperature(scores, truth)
+        self.spread_ = float(squares[np.arange(len(truth)), truth].mean())
+        self.linear_spread_ = float(linear_squares.mean())
+        self.held_out_distance_ = float(np.sqrt(squares.min(axis=1)).mean())
 
-    def _scores(self, X: Floats) -> Floats:
-        return -squared_distances(X, self.prototypes_)
+    def _translation(self, X: Floats, codes: Ints) -> Floats:
+        rows = self.whitening_.linear(X)
+        return estimate_translation(rows, codes, self.linear_means_, self.linear_spread_)
+
+    def _start(self, rows: Floats, codes: Ints) -> Prototypes:
+        """Loosen the prototypes by as much as the batch's class means lie off them."""
+        fitted = self.fitted_prototypes_
+        labelled = codes != UNLABELLED
+        guesses = np.where(labelled, codes, fitted.scores(rows).argmax(axis=1))
+        drift = max(self._drift(rows, guesses), self._drift(rows[labelled], codes[labelled]))
+        # Each prototype's squared error: its source sample's, plus the drift between domains.
+        errors = self.spread_ * GUESSES_PER_LABEL / fitted.inertia + drift
+        return replace(fitted, inertia=GUESSES_PER_LABEL * self.spread_ / errors)
+
+    def _drift(self, rows: Floats, codes: Ints) -> float:
+        """Return the mean squared gap between prototypes and these class means, beyond chance."""
+        points = self.fitted_prototypes_.points
+        counts = np.bincount(codes, minlength=len(points))
+        gaps = ((class_means(rows, codes, len(points)) - points) ** 2).sum(axis=1)
+        excess = counts @ gaps - np.count_nonzero(counts) * self.spread_
+        return max(float(excess), 0.0) / max(len(rows), 1)
+
+    def _shares(self, logits: Floats) -> Shares:
+        shares = cautious_shares(softmax(logits, axis=1), np.ones(len(logits)), _SHARE_NOISE)
+        return Shares(shares, np.zeros(len(shares), dtype=np.int64), presence(shares))
+
+    def _reason(self, shares: Shares) -> str:
+        shift = np.linalg.norm(self.translation_) / max(self.linear_spread_, 1e-12) ** 0.5
+        return f"The whole batch was shifted by {shift:.2f} class widths. {super()._reason(shares)}"
+
+
+def _fit_prototypes(X: Floats, codes: Ints, recipe: Recipe) -> tuple[Whitening, Prototypes]:
+    whitening, counts = fit_whitening(X, codes, recipe), np.bincount(codes)
+    points = class_means(whitening.compact(X), codes, len(counts))
+    return whitening, Prototypes(points, np.zeros(len(counts)), GUESSES_PER_LABEL * counts)

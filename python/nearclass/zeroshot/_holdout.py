@@ -1,5 +1,6 @@
 """A zero-shot problem made from seen classes alone, on which settings can be chosen."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ MIN_SEEN_CLASSES = 4
 
 _CLASS_FOLDS = 4
 _ROW_FOLDS = 5
+_ENOUGH_CLASSES = 100
+_MAX_TEST_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,19 @@ class Holdout:
     test_codes: Ints
 
 
-def holdouts(codes: Ints, rng: np.random.Generator, max_test_rows: int = 4000) -> list[Holdout]:
-    """Return up to four splits, in which each class plays the unseen once."""
+def holdouts(codes: Ints, rng: np.random.Generator) -> list[Holdout]:
+    """Return up to four splits, in each of which another quarter of the classes is held out."""
     classes, codes = np.unique(codes, return_inverse=True)
-    n_folds = min(_CLASS_FOLDS, len(classes) // 2)
-    class_folds = rng.permutation(len(classes)) % n_folds
+    order, size = rng.permutation(len(classes)), max(2, len(classes) // _CLASS_FOLDS)
     ranks, sizes = ranks_in_class(codes, rng), np.bincount(codes)[codes]
     splits = []
-    for fold in range(n_folds):
-        seen = class_folds != fold
+    for fold in range(min(_CLASS_FOLDS, math.ceil(_ENOUGH_CLASSES / size))):
+        seen = np.ones(len(classes), dtype=bool)
+        seen[np.roll(order, fold * len(classes) // _CLASS_FOLDS)[:size]] = False
         held_out = ~seen[codes] | ((ranks % _ROW_FOLDS == fold) & (sizes > 1))
         train, test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-        if len(test) > max_test_rows:
-            test = np.sort(rng.choice(test, max_test_rows, replace=False))
+        # Trimming the largest classes first keeps every class among the test rows.
+        by_rank = np.argsort(ranks_in_class(codes[test], rng), kind="stable")
+        test = np.sort(test[by_rank[:_MAX_TEST_ROWS]])
         splits.append(Holdout(train, test, classes, seen, codes[train], codes[test]))
     return splits

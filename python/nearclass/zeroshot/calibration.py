@@ -75,6 +75,10 @@ class Tradeoff:
         won = np.bincount(step, weights * (best_unseen == codes))
         return cls(shifts, np.append(lost[::-1].cumsum()[::-1], 0), np.append(0, won.cumsum()))
 
+    def area(self) -> float:
+        """Return the area under the seen–unseen curve (Chao et al. 2016)."""
+        return float(np.diff(self.unseen) @ (self.seen[1:] + self.seen[:-1]) / 2)
+
     def best_shift(self) -> float:
         """Return the middle of the shifts within 1% of the best H: the peak itself is noise."""
         harmonic = harmonic_mean(self.seen, self.unseen)[1:-1]

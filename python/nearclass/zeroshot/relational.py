@@ -204,6 +204,9 @@ class RelationalZSL(AttributeClassifier):
         allowed = (codes == UNLABELLED) | (codes == owners[:, None])
         return move_descriptors(descriptors, images, np.where(allowed, found.matrix, 0))
 
+    def _forget_adaptation(self) -> None:
+        self.prototypes_, self.gamma_ = self.embedding_(self.attributes_), self.fitted_gamma_
+
     def _insert(self, descriptors: Floats, order: Ints) -> None:
         self.prototypes_ = np.concatenate([self.prototypes_, self.embedding_(descriptors)])[order]
 

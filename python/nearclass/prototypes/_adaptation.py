@@ -1,0 +1,96 @@
+"""Moving prototypes towards a batch: the one loop behind domain adaptation and zero-shot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from nearclass._checks import Floats, Ints
+from nearclass._labels import UNLABELLED
+from nearclass.prototypes._shares import Shares
+from nearclass.prototypes._statistics import class_means
+
+# How many rows of guessed class it takes to count as much as one of known class.
+GUESSES_PER_LABEL = 3.0
+
+_ROUNDS = 10
+_SHARPNESS = 2.0  # calibrated probabilities blur neighbouring classes into each other
+_BALANCING_ROUNDS = 5
+_MAX_STEERING = 8.0  # in log odds: an estimated share cannot overrule a clear assignment
+
+
+@dataclass(frozen=True)
+class Prototypes:
+    """One point per class in whitened space.
+
+    Attributes:
+        points: (classes, width).
+        offsets: Added to each class's score.
+        inertia: How many rows of a batch it takes to pull a point half way to their mean.
+    """
+
+    points: Floats
+    offsets: Floats
+    inertia: Floats
+
+    def scores(self, rows: Floats) -> Floats:
+        """Return each class's offset less half its squared distance from each row."""
+        constant = self.offsets - (self.points**2).sum(axis=1) / 2
+        lengths = np.einsum("ij,ij->i", rows, rows)[:, None]
+        return rows @ self.points.T.astype(rows.dtype) + constant - lengths / 2
+
+    def nearest_distance(self, rows: Floats) -> float:
+        """Return the rows' mean distance to their nearest point."""
+        halves = (self.offsets - self.scores(rows)).min(axis=1)
+        return float(np.sqrt(2 * np.maximum(halves, 0)).mean())
+
+
+def learn_from_labels(start: Prototypes, rows: Floats, codes: Ints) -> Prototypes:
+    """Move each prototype towards the rows labelled with its class, and make it steadier."""
+    labelled = codes != UNLABELLED
+    means = class_means(rows[labelled], codes[labelled], len(start.points))
+    weights = GUESSES_PER_LABEL * np.bincount(codes[labelled], minlength=len(means))
+    inertia = start.inertia + weights
+    points = start.points + (weights / inertia)[:, None] * (means - start.points)
+    return Prototypes(points, start.offsets, inertia)
+
+
+def move_prototypes(
+    start: Prototypes, rows: Floats, shares: Shares, temperature: float, step: float
+) -> Prototypes:
+    """Alternate between assigning unlabelled rows to classes and moving each class to its rows.
+
+    A class with n rows goes `step` × n / (n + inertia) of the way from its start to their mean, so
+    one that is absent stays put. The shares are fixed beforehand: were they re-estimated, an absent
+    class could slide onto a neighbour's rows and then look present.
+    """
+    moved = start
+    prior = np.maximum(shares.of_class, 1e-30)
+    group_means = np.bincount(shares.groups, prior) / np.bincount(shares.groups)
+    log_prior = np.log(prior / group_means[shares.groups])
+    steering = np.zeros(len(group_means))
+    for _ in range(_ROUNDS if step and len(rows) else 0):
+        logits = _SHARPNESS * (moved.scores(rows) / temperature + log_prior)
+        assignments, steering = _assign(logits, shares, steering)
+        counts = assignments.sum(axis=0)[:, None]
+        pull = assignments.T.astype(rows.dtype) @ rows - counts * start.points
+        points = start.points + step * pull / (counts + start.inertia[:, None])
+        moved = Prototypes(points, start.offsets, start.inertia)
+    offsets = start.offsets + temperature * np.log(shares.presence)
+    return Prototypes(moved.points, offsets, start.inertia)
+
+
+def _assign(logits: Floats, shares: Shares, steering: Floats) -> tuple[Floats, Floats]:
+    """Return soft assignments whose group totals approach the shares', by Sinkhorn scaling."""
+    limit = 200.0 if shares.known else _MAX_STEERING
+    odds = softmax(logits, axis=1) + 1e-150
+    wanted = np.bincount(shares.groups, shares.of_class) + 1e-30
+    for _ in range(_BALANCING_ROUNDS):
+        factors = np.exp(steering)[shares.groups]
+        found = factors * (1 / (odds @ factors) @ odds) / len(odds)
+        steering = steering + np.log(wanted / np.bincount(shares.groups, found))
+        steering = np.maximum(steering - steering.max(), -limit)
+    odds *= np.exp(steering)[shares.groups]
+    odds /= odds.sum(axis=1, keepdims=True)
+    odds[odds < 1e-12] = 0  # subnormal numbers would slow the next product many times over
+    return odds, steering

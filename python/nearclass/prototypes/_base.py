@@ -1,0 +1,132 @@
+"""What the two prototype classifiers share: scoring, adapting, and the report of it."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from nearclass._base import Classifier
+from nearclass._checks import Floats, Ints
+from nearclass._labels import UNLABELLED, encode_partial_labels
+from nearclass.prototypes._adaptation import Prototypes, learn_from_labels, move_prototypes
+from nearclass.prototypes._shares import Shares, known_shares
+from nearclass.prototypes._whitening import Whitening
+from nearclass.trust import check_adaptation
+
+Self = TypeVar("Self", bound="PrototypeModel")
+
+
+@dataclass(frozen=True)
+class AdaptationReport:
+    """How far `adapt` moved each class, and why; kept as a model's `adaptation_`. Print it.
+
+    Attributes:
+        classes: The classes that the two arrays describe.
+        shares: Each class's share of the batch, as estimated or given.
+        moves: How far each prototype moved, in units of an image's distance from its own.
+        step: The largest part of the way to its rows that a prototype was allowed to go.
+        reason: Why, in words.
+    """
+
+    classes: NDArray[Any]
+    shares: Floats
+    moves: Floats
+    step: float
+    reason: str
+
+    def __str__(self) -> str:
+        return (
+            f"Prototypes moved by {self.moves.mean():.2f} class widths on average, and "
+            f"{str(self.classes[self.moves.argmax()])!r} by {self.moves.max():.2f}. {self.reason}"
+        )
+
+
+class PrototypeModel(Classifier):
+    """Assigns a row to the nearest prototype in whitened space.
+
+    A subclass sets the attributes below in `_fit`, and says what a batch holds.
+
+    Attributes:
+        whitening_: The map to that space.
+        fitted_prototypes_, prototypes_: The classes as fitted, and as now in use.
+        translation_: The shift of the whole batch that `adapt` found and undoes.
+        spread_: A held-out row's mean squared distance from its own prototype.
+        held_out_distance_: Its mean distance from the nearest one.
+        step_: How far `adapt` may move a prototype.
+    """
+
+    whitening_: Whitening
+    fitted_prototypes_: Prototypes
+    prototypes_: Prototypes
+    translation_: Floats
+    spread_: float
+    held_out_distance_: float
+    step_: float
+
+    def adapt(self: Self, X: Any, y: Any = None, *, class_proportions: Any = None) -> Self:
+        """Move the classes towards unlabelled items, always starting from the fitted state.
+
+        Args:
+            X: The batch. Classes may be rare in it, or absent.
+            y: The few labels there are, with None for the rest.
+            class_proportions: If known, a mapping from each class in the batch to its share or
+                count. A class left out is taken to be absent.
+        """
+        if class_proportions is None:
+            return super().adapt(X, y)
+        X = self._check_items(X)
+        if len(X) == 0:
+            raise ValueError("X has no target items to adapt to")
+        codes = encode_partial_labels(y, len(X), self.classes_)
+        self._adapt(X, codes, known_shares(class_proportions, self.classes_))
+        return self
+
+    def _adapt(self, X: Floats, codes: Ints, shares: Shares | None = None) -> None:
+        fitted, rows = self.fitted_prototypes_, self.whitening_.compact(X)
+        before, distance = fitted.scores(rows), fitted.nearest_distance(rows)
+        translation = self._translation(X, codes)
+        if translation.any():
+            rows = self.whitening_.compact(X, translation)
+        start = learn_from_labels(self._start(rows, codes), rows, codes)
+        if shares is None:
+            shares = self._shares(start.scores(rows) / self.temperature_)
+        unlabelled = rows[codes == UNLABELLED]
+        moved = move_prototypes(start, unlabelled, shares, self.temperature_, self.step_)
+        self.prototypes_, self.translation_ = moved, translation
+        moves = np.linalg.norm(moved.points - fitted.points, axis=1) / np.sqrt(self.spread_)
+        self.adaptation_ = AdaptationReport(
+            self.classes_, shares.of_class, moves, self.step_, self._reason(shares)
+        )
+        self.check_ = check_adaptation(
+            softmax(before / self.temperature_, axis=1),
+            softmax(moved.scores(rows) / self.temperature_, axis=1),
+            self.classes_,
+            distance / self.held_out_distance_,
+        )
+
+    def _forget_adaptation(self) -> None:
+        self.prototypes_ = self.fitted_prototypes_
+        self.translation_ = np.zeros(self.n_features_in_)
+
+    def _scores(self, X: Floats) -> Floats:
+        return self.prototypes_.scores(self.whitening_(X, self.translation_))
+
+    def _reason(self, shares: Shares) -> str:
+        if shares.known:
+            return "The class shares were given."
+        scarce = int((shares.of_class * len(self.classes_) < 0.25).sum())
+        return f"{scarce} of {len(self.classes_)} classes look rare or absent in the batch."
+
+    def _translation(self, X: Floats, codes: Ints) -> Floats:
+        """Return the shift that all of the batch shares; by default, none."""
+        return np.zeros(X.shape[1])
+
+    def _start(self, rows: Floats, codes: Ints) -> Prototypes:
+        """Return the prototypes from which to move towards `rows`."""
+        return self.fitted_prototypes_
+
+    def _shares(self, logits: Floats) -> Shares:
+        """Estimate what a batch holds, from its calibrated scores."""
+        raise NotImplementedError

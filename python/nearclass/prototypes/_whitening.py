@@ -1,0 +1,187 @@
+"""The space in which prototypes live: every class about equally wide in every direction."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearclass._checks import Floats, Ints, check_number
+from nearclass.prototypes._statistics import chunks, class_means, ranks_in_class
+
+_EMBEDDING_WIDTH = 32  # from here on, a row's length is more often nuisance than signal
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 1000
+_MAX_ROWS_TO_CHOOSE_ON = 10_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to whiten.
+
+    Attributes:
+        standardize: First put the columns on one scale.
+        shrinkage: Add this multiple of its mean eigenvalue to the within-class covariance.
+        normalize: Finally scale each row to length 1.
+    """
+
+    standardize: bool
+    shrinkage: float
+    normalize: bool
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Centres rows, weighs their columns, and damps the axes along which classes are wide."""
+
+    recipe: Recipe
+    centre: Floats
+    weights: Floats
+    axes: Floats
+    variances: Floats
+
+    def __call__(self, X: Floats, translation: Floats | float = 0.0) -> Floats:
+        """Whiten rows in float64, undoing a `translation` of the whitened space."""
+        rows = self.linear(X) - translation
+        return _unit_length(rows) if self.recipe.normalize else rows
+
+    def compact(self, X: Floats, translation: Floats | float = 0.0) -> Floats:
+        """The same in float32 where that is safe, as it is for rows of length 1."""
+        if not self.recipe.normalize:
+            return self(X, translation)
+        rows = self.linear(X, np.float32)
+        rows -= translation
+        return _unit_length(rows)
+
+    def linear(self, X: Floats, dtype: Any = np.float64) -> Floats:
+        """Whiten rows without normalising them."""
+        axes, gains = self.axes.astype(dtype), self.gains(self.recipe.shrinkage).astype(dtype)
+        whitened = np.empty(X.shape, dtype)
+        for chunk in chunks(len(X)):
+            rows = self.weigh(X[chunk]).astype(dtype, copy=False)
+            if len(gains) == len(axes):
+                whitened[chunk] = rows @ axes * gains
+            else:  # fewer rows than columns: the directions that they never took stay as they are
+                whitened[chunk] = rows + rows @ axes * (gains - 1) @ axes.T
+        return whitened
+
+    def weigh(self, X: Floats) -> Floats:
+        return (X - self.centre) * self.weights
+
+    def gains(self, shrinkage: float) -> Floats:
+        floor = shrinkage * self.variances.sum() / len(self.centre) + 1e-20
+        return np.sqrt(floor / (self.variances + floor))
+
+
+def fit_whitening(X: Floats, codes: Ints, recipe: Recipe) -> Whitening:
+    """Estimate the covariance that the classes share."""
+    present, codes = np.unique(codes, return_inverse=True)
+    means = class_means(X, codes, len(present))
+    centre = means.mean(axis=0)
+    weights = _column_weights(X, codes, means, recipe.standardize)
+    residuals = ((X[rows] - means[codes[rows]]) * weights for rows in chunks(len(X)))
+    if len(X) >= X.shape[1]:
+        variances, axes = np.linalg.eigh(sum(block.T @ block for block in residuals))
+    else:
+        stacked = np.concatenate(list(residuals))
+        variances, mixtures = np.linalg.eigh(stacked @ stacked.T)
+        kept = variances > 1e-10 * variances[-1]
+        variances = variances[kept]
+        axes = stacked.T @ mixtures[:, kept] / np.sqrt(variances)
+    return Whitening(recipe, centre, weights, axes, np.maximum(variances, 0) / len(X))
+
+
+def candidate_recipes(width: int, shrinkage: Any, normalize: Any) -> list[Recipe]:
+    """List the recipes that the user's settings allow, the safest for this width first."""
+    is_embedding = width >= _EMBEDDING_WIDTH
+    if shrinkage == "auto":
+        shrinkages = [1.0, 0.1, 10.0, 0.01] if is_embedding else [0.1, 1.0, 0.01, 10.0]
+    else:
+        shrinkages = [check_number(shrinkage, "shrinkage, unless 'auto',", 1e-6)]
+    if normalize not in ("auto", True, False):
+        raise ValueError(f"normalize must be True, False or 'auto', not {normalize!r}")
+    normalizes = [is_embedding, not is_embedding] if normalize == "auto" else [bool(normalize)]
+    return [
+        Recipe(standardize, amount, unit)
+        for standardize, unit, amount in product(
+            [not is_embedding, is_embedding], normalizes, shrinkages
+        )
+    ]
+
+
+def choose_recipe(
+    X: Floats, codes: Ints, recipes: list[Recipe], rng: np.random.Generator
+) -> Recipe:
+    """Return the first recipe whose held-out accuracy is not clearly below the best one's."""
+    if len(X) > _MAX_ROWS_TO_CHOOSE_ON:
+        kept = np.argsort(ranks_in_class(codes, rng), kind="stable")[:_MAX_ROWS_TO_CHOOSE_ON]
+        X, codes = X[kept], codes[kept]
+    codes = np.unique(codes, return_inverse=True)[1]
+    folds = [_held_out_hits(X, codes, test, recipes) for test in held_out_rows(codes, rng)]
+    if not folds:
+        return recipes[0]
+    hits = np.concatenate(folds, axis=1).astype(int)
+    behind = hits[hits.sum(axis=1).argmax()] - hits
+    # A sign test on the rows about which two recipes disagree, at two standard errors.
+    is_close = behind.sum(axis=1) <= 2 * np.sqrt(np.abs(behind).sum(axis=1))
+    return recipes[int(is_close.argmax())]
+
+
+def held_out_rows(codes: Ints, rng: np.random.Generator) -> Iterator[NDArray[np.bool_]]:
+    """Yield stratified folds until enough rows were held out; none empties a class."""
+    folds = np.where(np.bincount(codes)[codes] > 1, ranks_in_class(codes, rng) % _FOLDS, -1)
+    for fold in range(folds.max() + 1):
+        if ((folds >= 0) & (folds < fold)).sum() < _ENOUGH_HELD_OUT:
+            yield folds == fold
+
+
+def _held_out_hits(
+    X: Floats, codes: Ints, test: NDArray[np.bool_], recipes: list[Recipe]
+) -> NDArray[np.bool_]:
+    """Return (recipes, test rows): whether the nearest class mean is the right one."""
+    hits = {}
+    for standardize in {recipe.standardize for recipe in recipes}:
+        sharing = [recipe for recipe in recipes if recipe.standardize == standardize]
+        whitening = fit_whitening(X[~test], codes[~test], sharing[0])
+        # Rotated once, after which these recipes differ only in the scale of each coordinate.
+        rotated = _along_and_across(whitening, X)
+        for recipe in sharing:
+            gains = np.ones(rotated.shape[1], rotated.dtype)
+            gains[: len(whitening.variances)] = whitening.gains(recipe.shrinkage)
+            rows = _unit_length(rotated * gains) if recipe.normalize else rotated * gains
+            means = class_means(rows[~test], codes[~test], codes.max() + 1)
+            scores = rows[test] @ means.T - (means**2).sum(axis=1) / 2
+            hits[recipe] = scores.argmax(axis=1) == codes[test]
+    return np.array([hits[recipe] for recipe in recipes])
+
+
+def _along_and_across(whitening: Whitening, X: Floats) -> Floats:
+    """Return the rows' coordinates on the axes, followed by whatever those leave out."""
+    rows, axes = whitening.weigh(X).astype(np.float32), whitening.axes.astype(np.float32)
+    along = rows @ axes
+    return along if along.shape == rows.shape else np.hstack([along, rows - along @ axes.T])
+
+
+def _column_weights(X: Floats, codes: Ints, means: Floats, standardize: bool) -> Floats:
+    """Return weights that give rows a length near 1, whatever their units; 0 where constant."""
+    spans = X.max(axis=0).astype(np.float64) - X.min(axis=0)
+    varies = spans > 0
+    if not varies.any():
+        return np.ones(len(spans))
+    # Measured in spans, so that squares neither overflow nor vanish.
+    units = np.where(varies, spans, 1.0) if standardize else spans.max()
+    squares = (((X[rows] - means[codes[rows]]) / units) ** 2 for rows in chunks(len(X)))
+    within = sum(block.sum(axis=0) for block in squares) / len(X)
+    total = within + (((means - means.mean(axis=0)) / units) ** 2).mean(axis=0)
+    weights = varies.astype(np.float64)
+    if standardize:
+        weights[varies] /= np.sqrt(within + 0.01 * total)[varies]
+    return weights / units / np.sqrt(total @ weights**2)
+
+
+def _unit_length(rows: Floats) -> Floats:
+    """Normalise `rows` in place."""
+    rows /= np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), 1e-30)[:, None]
+    return rows

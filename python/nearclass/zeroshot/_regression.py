@@ -1,0 +1,49 @@
+"""Kernel ridge regression from attributes: an unseen prototype is a blend of the seen ones."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from nearclass._checks import Floats
+from nearclass.prototypes._statistics import root_mean_square, squared_distances
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The settings of the regression.
+
+    Attributes:
+        standardize: Put the attributes on one scale.
+        locality: The RBF kernel's rate, over the mean squared distance between seen classes. Near
+            0 the regression is linear.
+        ridge: The penalty, relative to the kernel's fall over that distance.
+    """
+
+    standardize: bool = False
+    locality: float = 0.3
+    ridge: float = 0.1
+
+    def blends(self, seen: Floats, others: Floats) -> Floats:
+        """Return (others, seen) weights, summing to 1, from the two sets' attributes."""
+        centre = seen.mean(axis=0)
+        spans = np.ptp(seen, axis=0)
+        units = np.where(spans > 0, spans if self.standardize else spans.max(), np.inf)
+        seen, others = (seen - centre) / units, (others - centre) / units
+        typical = 2 * root_mean_square(seen) ** 2
+
+        def kernel(rows: Floats) -> Floats:
+            falls = np.expm1(-self.locality * squared_distances(rows, seen) / typical)
+            return falls / -np.expm1(-self.locality)
+
+        # The border of ones fits an intercept that the ridge does not shrink.
+        system = np.ones((len(seen) + 1, len(seen) + 1))
+        system[:-1, :-1], system[-1, -1] = kernel(seen) + self.ridge * np.eye(len(seen)), 0
+        similarities = np.vstack([kernel(others).T, np.ones(len(others))])
+        return np.linalg.solve(system, similarities)[:-1].T
+
+
+def candidate_regressions(ridge: float | None) -> list[Regression]:
+    """List the settings to try, the default first so that it wins ties."""
+    ridges = (0.1, 0.03, 0.3, 0.01, 1.0, 0.001) if ridge is None else (ridge,)
+    return [Regression(*values) for values in product((False, True), (0.3, 0.01, 1.0), ridges)]

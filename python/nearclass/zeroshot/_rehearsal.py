@@ -1,0 +1,173 @@
+"""Choosing `ZeroShotClassifier`'s settings by letting seen classes play the unseen."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearclass._base import fit_temperature
+from nearclass._checks import Floats, Ints
+from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes, move_prototypes
+from nearclass.prototypes._statistics import class_means, ranks_in_class
+from nearclass.prototypes._whitening import Recipe, fit_whitening
+from nearclass.zeroshot._holdout import Holdout
+from nearclass.zeroshot._regression import Regression
+from nearclass.zeroshot._unseen_shares import Confusion
+from nearclass.zeroshot.calibration import Tradeoff, choose_gamma
+
+_STEPS = (1.0, 0.5, 0.25, 0.0)
+_TOLERATED_LOSS = 0.005
+_SMALL_BATCH = 64
+_SMALL_BATCHES = 6
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a rehearsal decides, and the defaults where there can be none.
+
+    Attributes:
+        regression: How unseen prototypes are predicted.
+        handicap: Taken off the seen classes' scores.
+        unseen_inertia: The inertia of a predicted prototype: the less accurate, the lower.
+        confusion: How far estimates of a batch's contents can be trusted.
+    """
+
+    regression: Regression
+    handicap: float = 0.0
+    unseen_inertia: float = 15.0
+    confusion: Confusion = Confusion()  # noqa: RUF009 (frozen)
+
+    def place(self, means: Floats, counts: Ints, attributes: Floats) -> Prototypes:
+        """Return every class's prototype; those with a count of 0 come from their attributes."""
+        seen, points = counts > 0, means.copy()
+        points[~seen] = self.regression.blends(attributes[seen], attributes[~seen]) @ means[seen]
+        inertia = np.where(seen, counts, self.unseen_inertia)
+        return Prototypes(points, np.where(seen, -self.handicap, 0.0), inertia)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One holdout, whitened and summarised without its held-out rows."""
+
+    means: Floats
+    counts: Ints
+    attributes: Floats
+    rows: Floats
+    codes: Ints
+
+    @classmethod
+    def of(cls, X: Floats, attributes: Floats, split: Holdout, recipe: Recipe) -> "Stage":
+        train, n_classes = X[split.train], len(split.classes)
+        whitening = fit_whitening(train, split.train_codes, recipe)
+        return cls(
+            class_means(whitening.compact(train), split.train_codes, n_classes),
+            np.bincount(split.train_codes, minlength=n_classes),
+            attributes[split.classes],
+            whitening.compact(X[split.test]),
+            split.test_codes,
+        )
+
+    @property
+    def seen(self) -> NDArray[np.bool_]:
+        return self.counts > 0
+
+    def prototypes(self, settings: Settings) -> Prototypes:
+        return settings.place(self.means, self.counts, self.attributes)
+
+
+def choose_regression(stages: list[Stage], candidates: list[Regression]) -> Regression:
+    """Return the candidate with the largest area under the seen–unseen curve."""
+    areas = np.zeros(len(candidates))
+    for stage in stages:
+        seen, means = stage.seen, stage.means[stage.seen]
+        # An unseen prototype blends the seen ones, and so do its products with the rows.
+        products, gram = stage.rows @ means.T, means @ means.T
+        costs = np.empty((len(products), len(seen)))
+        costs[:, seen] = gram.diagonal() / 2 - products
+        for index, candidate in enumerate(candidates):
+            blends = candidate.blends(stage.attributes[seen], stage.attributes[~seen])
+            costs[:, ~seen] = (blends @ gram * blends).sum(axis=1) / 2 - products @ blends.T
+            areas[index] += Tradeoff.of(costs, stage.codes, seen).area()
+    return candidates[int(areas.argmax())]
+
+
+def measure(
+    stages: list[Stage], regression: Regression, handicap: float | None
+) -> tuple[Settings, float, float, float]:
+    """Return the settings, the temperature, and held-out rows' spread and nearest distance."""
+    placed = [stage.prototypes(Settings(regression)) for stage in stages]
+    pairs = list(zip(stages, placed, strict=True))
+    scores = [prototypes.scores(stage.rows) for stage, prototypes in pairs]
+    if handicap is None:
+        best = (
+            choose_gamma(-plain, stage.codes, stage.seen, kind="shifted")
+            for stage, plain in zip(stages, scores, strict=True)
+        )
+        handicap = float(np.median(list(best)))
+    scores = [plain - handicap * stage.seen for stage, plain in zip(stages, scores, strict=True)]
+    temperature = fit_temperature(np.concatenate(scores), np.concatenate([s.codes for s in stages]))
+    confusions = [
+        astuple(Confusion.measure(calibrated / temperature, stage.codes, stage.seen))
+        for stage, calibrated in zip(stages, scores, strict=True)
+    ]
+    spread, error = np.maximum(np.mean([_errors(*pair) for pair in pairs], axis=0), 1e-12)
+    settings = Settings(
+        regression,
+        handicap,
+        float(GUESSES_PER_LABEL * spread / error),
+        Confusion(*np.median(confusions, axis=0).tolist()),
+    )
+    distance = np.mean([prototypes.nearest_distance(stage.rows) for stage, prototypes in pairs])
+    return settings, temperature, float(spread), max(float(distance), 1e-6)
+
+
+def choose_step(
+    stages: list[Stage], settings: Settings, temperature: float, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Return the step that gains most without harming any kind of batch, and its mean gain."""
+    gains: dict[str, list[Floats]] = {}
+    for stage in stages:
+        start = stage.prototypes(settings)
+        for kind, batch in _batches(stage, rng):
+            rows, codes = stage.rows[batch], stage.codes[batch]
+            before = start.scores(rows)
+            shares = settings.confusion.estimate_shares(before / temperature, stage.seen)
+            after = [
+                move_prototypes(start, rows, shares, temperature, step).scores(rows)
+                for step in _STEPS
+            ]
+            allowed = np.ones_like(stage.seen) if kind == "mixed" else ~stage.seen
+            accuracies = np.array([_accuracy(s, codes, allowed) for s in [before, *after]])
+            gains.setdefault(kind, []).append(accuracies[1:] - accuracies[0])
+    by_kind = np.array([np.mean(values, axis=0) for values in gains.values()])
+    mean, worst = by_kind.mean(axis=0), by_kind.min(axis=0)
+    harmless = worst >= min(-_TOLERATED_LOSS, worst.max())
+    best = int(np.where(harmless, mean, -np.inf).argmax())
+    return _STEPS[best], float(mean[best])
+
+
+def _batches(stage: Stage, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
+    """Yield a full mixed batch, and the kinds on which adapting goes wrong most easily."""
+    yield "mixed", np.arange(len(stage.codes))
+    novel = np.flatnonzero(~stage.seen[stage.codes])
+    codes = np.unique(stage.codes[novel], return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    kept = sizes * rng.permutation(np.geomspace(1, 0.02, len(sizes)))
+    yield "long tail", novel[ranks_in_class(codes, rng) < kept[codes]]
+    for _ in range(_SMALL_BATCHES):
+        yield "small", rng.permutation(novel)[:_SMALL_BATCH]
+
+
+def _accuracy(scores: Floats, codes: Ints, allowed: NDArray[np.bool_]) -> float:
+    return float((np.where(allowed, scores, -np.inf).argmax(axis=1) == codes).mean())
+
+
+def _errors(stage: Stage, prototypes: Prototypes) -> tuple[float, float]:
+    """Return the held-out rows' spread, and the squared error of the predicted prototypes."""
+    counts = np.bincount(stage.codes, minlength=len(stage.seen))
+    means = class_means(stage.rows, stage.codes, len(counts))
+    centres = np.where(stage.seen[:, None], stage.means, means)
+    spread = ((stage.rows - centres[stage.codes]) ** 2).sum(axis=1).mean()
+    errors = ((means - prototypes.points) ** 2).sum(axis=1)
+    return float(spread), float(errors[~stage.seen & (counts > 0)].mean())
