@@ -1,0 +1,42 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Arrays are converted to C-ordered float32, or int64. n_jobs = 0 leaves the threads to OpenMP.
+_Floats = NDArray[np.floating[Any]]
+_Ints = NDArray[np.integer[Any]]
+
+class Index:
+    def __init__(
+        self, reference: _Floats, method: str, n_queries: int, k: int, n_jobs: int
+    ) -> None: ...
+    def search(
+        self,
+        queries: _Floats,
+        k: int,
+        query_groups: _Ints | None,
+        reference_groups: _Ints | None,
+        n_jobs: int,
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
+    def describe(self) -> str: ...
+
+def config() -> dict[str, Any]: ...
+def mahalanobis_distances(
+    descriptors: _Floats, reference: _Floats, rows: _Ints, metrics: _Floats, n_jobs: int
+) -> NDArray[np.float32]: ...
+def residual_scatters(
+    descriptors: _Floats, offsets: _Ints, reference: _Floats, rows: _Ints, n_jobs: int
+) -> NDArray[np.float32]: ...
+def triplet_loss(
+    scatters: _Floats, labels: _Ints, pulls: _Floats, pushes: _Floats, metrics: _Floats, n_jobs: int
+) -> tuple[float, NDArray[np.float32], int, NDArray[np.float32]]: ...
+def project_psd(metrics: _Floats, n_jobs: int) -> NDArray[np.float32]: ...
+def match_kernel(
+    left: _Floats,
+    left_offsets: _Ints,
+    right: _Floats,
+    right_offsets: _Ints,
+    power: int,
+    n_jobs: int,
+) -> NDArray[np.float64]: ...

@@ -1,0 +1,124 @@
+"""NBNN with a learned metric for each class."""
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from nearclass._checks import Floats, Ints, check_integer, check_number
+from nearclass._gallery import Gallery
+from nearclass.bags import Bags
+from nearclass.nbnn.classifier import BagClassifier
+from nearclass.nbnn.matches import Matches
+from nearclass.nbnn.metric import components_of, identity_metrics, learn_metrics
+
+
+class MetricClassifier(BagClassifier):
+    """A gallery whose residuals are weighed by `metrics_`, learned within a memory limit."""
+
+    n_components: int | None
+    max_iter: int
+    max_memory_gb: float
+    metrics_: Floats  # in the coordinates of `frame_`
+
+    @property
+    def components_(self) -> Floats:
+        """Each class's linear map L, with W = LᵀL: (classes, components, features)."""
+        check_is_fitted(self)
+        components = components_of(self.metrics_) * self.frame_.scale
+        return components if self.frame_.axes is None else components @ self.frame_.axes.T
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """Return each class's metric W on the descriptors as given: (classes, d, d)."""
+        components = self.components_
+        return components.swapaxes(1, 2) @ components
+
+    def _metric_width(self, bags: Bags) -> int:
+        check_integer(self.max_iter, "max_iter", 0)
+        check_number(self.max_memory_gb, "max_memory_gb")
+        wanted = bags.width if self.n_components is None else self.n_components
+        return min(bags.width, check_integer(wanted, "n_components"))
+
+    def _require_memory(self, n_rows: int, n_training: int, width: int) -> None:
+        """Refuse, before any work, to learn from `n_training` images in a pool of `n_rows`."""
+        n_classes, limit = len(self.classes_), 1e9 * self.max_memory_gb
+
+        def needed(d: int) -> int:
+            descriptors, matches = 12 * n_rows * d, 8 * n_rows * (n_classes + 8)
+            return descriptors + matches + 2 * (n_training + 64) * n_classes * d * (d + 1)
+
+        if needed(width) > limit:
+            fitting = [d for d in range(1, width) if needed(d) <= limit]
+            remedy = f"set n_components to {fitting[-1]} or less" if fitting else "use fewer images"
+            raise MemoryError(
+                f"{type(self).__name__} needs {needed(width) / 1e9:.3g} GB for this job, past "
+                f"max_memory_gb={self.max_memory_gb:g}: raise that, or {remedy}"
+            )
+
+    def _search(self, descriptors: Floats, own_images: Ints | None) -> Floats:
+        return self.gallery_.distances(descriptors, self.metrics_, own_images, self.n_jobs)
+
+
+class I2CDML(MetricClassifier):
+    """Image-to-class distance metric learning (Wang, Hu and Chia, 2010).
+
+    Learns a Mahalanobis metric per class, under which each training image is nearer to its own
+    class than to any other by a margin. `adapt` only adds labelled target images, and relearns.
+
+    Args:
+        trade_off: λ, the weight of margin violations against own-class distances.
+        max_iter: Steps of the solver.
+        n_components: Wider descriptors are projected onto this many principal axes; None keeps all.
+        max_memory_gb: A job that would need more is refused before it starts.
+        n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
+    """
+
+    def __init__(
+        self,
+        *,
+        trade_off: float = 0.5,
+        max_iter: int = 40,
+        n_components: int | None = 64,
+        max_memory_gb: float = 4.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.trade_off = trade_off
+        self.max_iter = max_iter
+        self.n_components = n_components
+        self.max_memory_gb = max_memory_gb
+        self.n_jobs = n_jobs
+
+    def _fit(self, X: Bags, codes: Ints) -> None:
+        check_number(self.trade_off, "trade_off", 0, 1)
+        width = self._metric_width(X)
+        self._require_memory(int(X.sizes.sum()), len(X), width)
+        self._store_source(X, codes, width)
+        self.n_iter_ = self.max_iter
+        # The metrics have seen every source image, so only the plain distances are held out.
+        self.metrics_ = identity_metrics(len(self.classes_), width)
+        self._calibrate()
+        self.metrics_ = self.source_metrics_ = self._learn(self.gallery_)
+
+    def _adapt(self, X: Bags, codes: Ints) -> None:
+        labelled = codes >= 0
+        if not labelled.any():
+            return self._forget_adaptation()
+        pool = self._pool_with(X[labelled], codes[labelled])
+        self._require_memory(len(pool.descriptors), len(pool), self.frame_.width)
+        self.metrics_, self.gallery_ = self._learn(pool), pool
+        return None
+
+    def _forget_adaptation(self) -> None:
+        super()._forget_adaptation()
+        self.metrics_ = self.source_metrics_
+
+    def _learn(self, gallery: Gallery) -> Floats:
+        matches = Matches(gallery, self.n_jobs)
+        anchors = matches.anchors()
+        weights = np.ones(len(anchors))
+        return learn_metrics(
+            matches.scatters(anchors),
+            gallery.codes[anchors],
+            weights,
+            weights * self.trade_off,
+            self.max_iter,
+            self.n_jobs,
+        ).metrics
