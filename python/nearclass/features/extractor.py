@@ -54,18 +54,18 @@ class Extractor(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
 
     def transform(self, X: Any) -> Any:
         """Return every image's features, or raise `UnusableImageError` naming one that has none."""
-        images = _as_images(X)
+        images = as_images(X)
         extraction = self.extract(images)
         for position, reason in extraction.problems.items():
-            name = images[position] if _is_path(images[position]) else f"X[{position}]"
             raise UnusableImageError(
-                f"{name}: {reason}. `extract` skips unusable images ({len(extraction.problems)} here)"
+                f"{image_name(images, position)}: {reason}. "
+                f"`extract` skips unusable images ({len(extraction.problems)} here)"
             )
         return extraction.features
 
     def extract(self, X: Any, *, progress: bool = False) -> Extraction:
         """Like `transform`, but skip unusable images and say which they are."""
-        images = _as_images(X)
+        images = as_images(X)
         bags, problems = {}, {}
         with tqdm(total=len(images), desc="features", unit="image", disable=not progress) as bar:
             for position, outcome in self._outcomes(images):
@@ -176,10 +176,14 @@ def _is_path(image: Any) -> bool:
     return isinstance(image, (str, os.PathLike))
 
 
-def _as_images(X: Any) -> list[Any]:
+def image_name(images: Sequence[Any], position: int) -> str:
+    return os.fspath(images[position]) if _is_path(images[position]) else f"X[{position}]"
+
+
+def as_images(X: Any) -> list[Any]:
     if _is_path(X) or not hasattr(X, "__iter__"):
         raise ValueError(
-            "X must be a list of images or paths; for a folder, pass nc.io.list_images(folder).paths"
+            "X must be a list of images or paths: for a folder, nc.io.list_images(folder).paths"
         )
     if getattr(X, "ndim", 1) == 2 and X.shape[1] == 1:  # a table's column of paths
         X = np.asarray(X)[:, 0]

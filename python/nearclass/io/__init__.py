@@ -1,7 +1,23 @@
 """Reading folders, images, tables and MATLAB files."""
 
+from nearclass.io.bag_files import open_bags, write_bags
+from nearclass.io.data import FeatureSet, read_attributes, read_features, read_labels
 from nearclass.io.folders import ImageFolder, list_images
 from nearclass.io.images import UnusableImageError, read_image
 from nearclass.io.matlab import read_mat
+from nearclass.io.names import match_names
 
-__all__ = ["ImageFolder", "UnusableImageError", "list_images", "read_image", "read_mat"]
+__all__ = [
+    "FeatureSet",
+    "ImageFolder",
+    "UnusableImageError",
+    "list_images",
+    "match_names",
+    "open_bags",
+    "read_attributes",
+    "read_features",
+    "read_image",
+    "read_labels",
+    "read_mat",
+    "write_bags",
+]

@@ -1,6 +1,5 @@
 """Finding the images in a folder, and their classes."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,8 +38,9 @@ class ImageFolder:
         folders = [item.split("/")[:-1] for item in self.items]
         if not any(folders):
             raise ValueError(f"{self.root} has no class folders: use one subfolder for each class")
-        shared = len(os.path.commonprefix(folders))
-        level = min(shared, max(map(len, folders)) - 1)
+        level, deepest = 0, max(map(len, folders)) - 1
+        while level < deepest and len({tuple(parts[: level + 1]) for parts in folders}) == 1:
+            level += 1
         if loose := [i for i, parts in zip(self.items, folders, strict=True) if not parts[level:]]:
             raise ValueError(f"{self.root} has images outside any class folder: {some_of(loose)}")
         labels = [parts[level] for parts in folders]
@@ -49,8 +49,9 @@ class ImageFolder:
             inner = {name for _, name in pairs}
             if 1 < len(inner) < len(pairs):
                 raise ValueError(
-                    f"{self.root} is ambiguous: the classes could be {some_of(sorted({*labels}), 3)}"
-                    f", or the folders inside them ({some_of(sorted(inner), 3)}). "
+                    f"{self.root} is ambiguous: the classes could be the outer folders "
+                    f"({some_of(sorted({*labels}), 3)}) or the inner "
+                    f"({some_of(sorted(inner), 3)}). "
                     "Name the folder that holds the class folders of one domain"
                 )
         return labels

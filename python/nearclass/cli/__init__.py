@@ -1,0 +1,71 @@
+"""The command line: it parses, calls and prints.
+
+Commands import the library inside their functions, so that `--help` answers at once.
+"""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from nearclass import __version__
+from nearclass._extras import MissingExtraError
+from nearclass.cli import adapt, demo, evaluate, explain, fit, predict, reproduce, suggest
+from nearclass.cli.common import say
+
+__all__ = ["main"]
+
+_COMMANDS = (demo, fit, adapt, predict, evaluate, suggest, explain, reproduce)
+_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    try:
+        args = _parser().parse_args(argv)
+    except SystemExit as stop:  # --help, --version, or a usage error
+        return int(stop.code or 0)
+    try:
+        _run(args)
+    except KeyboardInterrupt:
+        say("nearclass: interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
+        say(f"nearclass: error: {_explain(error)}")
+        return _FAILED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nearclass",
+        description="Classify images when the labels on hand don't fit: they come from another "
+        "camera or site, or some classes have only a description.",
+        epilog="Start with `nearclass demo`. `nearclass COMMAND --help` describes a command.",
+    )
+    parser.add_argument("--version", action="version", version=f"nearclass {__version__}")
+    parser.set_defaults(jobs=None, scheduler=None)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(subparsers)
+    return parser
+
+
+def _run(args: argparse.Namespace) -> None:
+    from nearclass._parallel import workers
+
+    with warnings.catch_warnings(), workers(args.jobs, args.scheduler):
+        warnings.showwarning = lambda message, *_, **__: say(f"nearclass: warning: {message}")
+        # The commands put a table's columns in the model's order themselves.
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        args.run(args)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))

@@ -1,0 +1,94 @@
+"""nearclass adapt"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nearclass.cli import common
+from nearclass.cli.common import say
+
+if TYPE_CHECKING:
+    from nearclass.cli.inputs import Model
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = common.add_command(
+        subparsers,
+        "adapt",
+        "move a model's classes towards unlabelled data, replacing any earlier adaptation",
+        "model.npz camera/ -o adapted.npz",
+        "model.npz camera/ --target-labels few.csv -o adapted.npz",
+    )
+    common.add_model_argument(parser)
+    parser.add_argument(
+        "unlabelled",
+        type=Path,
+        metavar="UNLABELLED",
+        help=f"{common.DATA_FORMS}; its own class folders or labels are not used",
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="MODEL", required=True, help="the model file to write"
+    )
+    add_target_labels_option(parser)
+    common.add_worker_options(parser)
+    parser.set_defaults(run=run)
+
+
+def add_target_labels_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target-labels",
+        type=Path,
+        metavar="PATH",
+        help="a few labels from the target: a table of item and label for some of UNLABELLED, "
+        "or class folders of further images",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from nearclass.cli.inputs import Model
+
+    common.check_output(args.output, args.unlabelled, args.target_labels)
+    model = Model.load(args.model)
+    adapt_model(model, args.unlabelled, args.target_labels)
+    model.save(args.output)
+
+
+def adapt_model(
+    model: "Model", path: Path, labels_path: Path | None, label_column: str | None = None
+) -> None:
+    import numpy as np
+
+    from nearclass.cli.inputs import Input, as_classes
+
+    target = Input.open(path, model, label_column)
+    parts = [(target, [None] * len(target.items))]
+    if labels_path and labels_path.is_dir():
+        examples = Input.open(labels_path, model)
+        parts.append((examples, examples.labels()))
+    elif labels_path:
+        parts = [(target, target.some_labels(labels_path, label_column))]
+
+    rows, labels = [], []
+    for part, given in parts:
+        given = as_classes(
+            given, model.classifier.classes_.tolist(), labels_path or path, "the model"
+        )
+        batch = part.usable_batch(model)
+        rows.append(batch.features)
+        labels += [given[position] for position in batch.usable]
+    features = rows[0] if len(rows) == 1 else [item for part in rows for item in part]
+    with common.progress_of(model.classifier):
+        model.classifier.adapt(features, np.array(labels, dtype=object))
+    _report(model.classifier, len(labels), len(labels) - labels.count(None))
+
+
+def _report(classifier: Any, n_items: int, n_labelled: int) -> None:
+    name = type(classifier).__name__
+    if name in ("NBNN", "I2CDML") and not n_labelled:
+        say(f"{name} learns only from labelled target images, so nothing changed: try danbnn")
+        return
+    say(f"Adapted to {n_items:,} items, {n_labelled or 'none'} of them labelled")
+    if name == "RelationalZSL":
+        say("  This method takes every item to be of an unseen class; zero-shot does not")
+    if check := getattr(classifier, "check_", None):
+        say(f"  {check}")

@@ -1,0 +1,124 @@
+"""Options and output that several commands share."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearclass.features import Extraction, Extractor
+
+DATA_FORMS = "a folder of images, or features in a table (.csv, .tsv, .xlsx), .npy, .npz or .mat"
+
+
+def add_command(subparsers: Any, name: str, summary: str, *examples: str) -> Any:
+    return subparsers.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="examples:\n" + "".join(f"  nearclass {name} {line}\n" for line in examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `nearclass fit`")
+
+
+def add_label_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels",
+        type=Path,
+        metavar="FILE",
+        help="the labels, if LABELLED has none: a table of item and label, or one label a row",
+    )
+    parser.add_argument(
+        "--label-column",
+        metavar="NAME",
+        help="the column or array of labels (default: label, class, category, target or y)",
+    )
+
+
+def add_among_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--among",
+        choices=("all", "unseen", "seen"),
+        default="all",
+        help="the classes that a zero-shot model may answer with (default: all)",
+    )
+
+
+def add_worker_options(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="use N worker processes, or -1 for one a core (default: threads on all cores)",
+    )
+    where.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)
+
+
+def say(text: str) -> None:
+    """Tell the user; standard output is kept for results."""
+    print(text, file=sys.stderr)
+
+
+def show_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+@contextmanager
+def progress_of(classifier: Any) -> Iterator[None]:
+    """Turn on a classifier's progress bar for a while, without saving that in the model."""
+    own = {name: value for name, value in classifier.get_params().items() if name == "progress"}
+    classifier.set_params(**dict.fromkeys(own, show_progress()))
+    yield
+    classifier.set_params(**own)
+
+
+def emit(text: str, path: Path | None = None) -> None:
+    """Write a result to `path`, or to standard output."""
+    if path is None or str(path) == "-":
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    else:
+        from nearclass.io.atomic import write_text
+
+        write_text(path, text)
+        say(f"Wrote {path}")
+
+
+def check_output(path: Path | None, *inputs: Path | None) -> None:
+    """Refuse an output that cannot be written before the long work, not after it."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder: name the file to write")
+    if path.is_file() and any(one and one.exists() and path.samefile(one) for one in inputs):
+        raise ValueError(f"{path} is an input: name another file to write")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ValueError(f"{path} cannot be written: {folder} is not a writable folder")
+
+
+def extract(extractor: "Extractor", paths: Sequence[Path]) -> "Extraction":
+    """Extract features on the workers that the user chose, or else on all cores."""
+    from joblib.parallel import get_active_backend, parallel_config
+
+    from nearclass.features import DeepFeatures
+
+    backend, n_jobs = get_active_backend()
+    # torch spreads each batch over the cores by itself.
+    settled = n_jobs is not None or hasattr(backend, "client") or type(extractor) is DeepFeatures
+    with nullcontext() if settled else parallel_config("threading", n_jobs=-1):
+        return extractor.extract(paths, progress=show_progress())

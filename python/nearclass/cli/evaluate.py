@@ -1,0 +1,79 @@
+"""nearclass evaluate"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from nearclass.cli import common
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = common.add_command(
+        subparsers,
+        "evaluate",
+        "score a model on labelled images or features",
+        "model.npz checked/ --report report/",
+        "model.npz test.csv --json",
+    )
+    common.add_model_argument(parser)
+    parser.add_argument("labelled", type=Path, metavar="LABELLED", help=common.DATA_FORMS)
+    parser.add_argument("--json", action="store_true", help="print the scores as JSON")
+    parser.add_argument(
+        "--report",
+        type=Path,
+        metavar="DIR",
+        help="also write DIR/index.html, with the confusion matrix and the worst mistakes",
+    )
+    common.add_label_options(parser)
+    common.add_among_option(parser)
+    common.add_worker_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from nearclass.cli.inputs import Input, Model, as_classes
+    from nearclass.evaluation.report import report_page
+    from nearclass.evaluation.scorecard import Scorecard
+    from nearclass.trust import unadapted
+
+    page = args.report and args.report / "index.html"
+    common.check_output(page)
+    model = Model.load(args.model)
+    data = Input.open(args.labelled, model, args.label_column)
+    labels = data.labels(args.labels, args.label_column)
+    labels = as_classes(labels, model.classifier.classes_.tolist(), args.labelled, "the model")
+    batch = data.usable_batch(model)
+    earlier = None
+    if hasattr(model.classifier, "check_"):
+        earlier = Model(unadapted(model.classifier), None).probabilities(batch.features, args.among)
+    card = Scorecard(
+        classifier=model.classifier,
+        items=[data.items[position] for position in batch.usable],
+        labels=[labels[position] for position in batch.usable],
+        probabilities=model.probabilities(batch.features, args.among),
+        before_adapting=earlier,
+        skipped={data.items[position]: reason for position, reason in batch.problems.items()},
+    )
+    scores = card.scores()
+    common.emit(json.dumps(scores, indent=2) + "\n" if args.json else _as_text(scores))
+    if page:
+        images = data.images and [data.images[position] for position in batch.usable]
+        common.emit(report_page(card, f"{args.model.name} on {args.labelled}", images), page)
+
+
+def _as_text(scores: dict[str, Any]) -> str:
+    from nearclass.evaluation.scorecard import HEADLINES
+
+    versions = [scores, *filter(None, [scores["before_adapting"]])]
+    overall = [
+        (title, [v[key] for v in versions]) for key, title in HEADLINES.items() if key in scores
+    ]
+    by_class = [(f"  {c}", [v["per_class"][c] for v in versions]) for c in scores["per_class"]]
+    width = max(len(title) for title, _ in overall + by_class)
+    heading = "  adapted   before" if len(versions) == 2 else ""
+    lines = [f"{scores['n_items']:,} items".ljust(width) + heading]
+    lines += [t.ljust(width) + "".join(f"{s:9.1%}" for s in shares) for t, shares in overall]
+    lines += ["Accuracy by class"]
+    lines += [t.ljust(width) + "".join(f"{s:9.1%}" for s in shares) for t, shares in by_class]
+    return "\n".join(lines) + "\n"

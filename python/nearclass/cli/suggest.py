@@ -1,0 +1,43 @@
+"""nearclass suggest"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from nearclass.cli import common
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = common.add_command(
+        subparsers,
+        "suggest",
+        "list the items most worth labelling, as a table for `adapt --target-labels`",
+        "model.npz camera/ -n 20 -o few.csv",
+    )
+    common.add_model_argument(parser)
+    parser.add_argument("unlabelled", type=Path, metavar="UNLABELLED", help=common.DATA_FORMS)
+    parser.add_argument("-n", type=common.count, default=10, help="how many (default: 10)")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="CSV", help="where to write (default: standard output)"
+    )
+    common.add_worker_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from nearclass.cli.inputs import Input, Model
+    from nearclass.io.csv_output import csv_text
+    from nearclass.trust import labelling_order, rank_classes
+
+    common.check_output(args.output, args.model, args.unlabelled)
+    model = Model.load(args.model)
+    data = Input.open(args.unlabelled, model)
+    batch = data.usable_batch(model)
+    probabilities = model.probabilities(batch.features)
+    chosen = labelling_order(probabilities)[: args.n]
+    guesses, _ = rank_classes(probabilities[chosen], model.classifier.classes_, 2)
+    rows = (
+        [data.items[position], "", *pair]
+        for position, pair in zip(batch.usable[chosen], guesses.tolist(), strict=True)
+    )
+    common.emit(csv_text(["item", "label", "guess", "second_guess"], rows), args.output)

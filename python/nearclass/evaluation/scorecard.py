@@ -1,0 +1,79 @@
+"""How one model did on one labelled set."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.stats import hmean
+
+from nearclass._checks import Floats, Ints
+
+HEADLINES = {
+    "accuracy": "Accuracy",
+    "mean_class_accuracy": "Mean over classes",
+    "seen": "Seen classes",
+    "unseen": "Unseen classes",
+    "harmonic_mean": "Harmonic mean",
+    "mean_confidence": "Mean confidence",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scorecard:
+    """A model's probabilities for labelled items, and those of its unadapted self if it has one."""
+
+    classifier: Any
+    items: list[str]
+    labels: list[Any]
+    probabilities: Floats
+    before_adapting: Floats | None
+    skipped: dict[str, str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.classifier.classes_]
+
+    @cached_property
+    def codes(self) -> Ints:
+        return np.searchsorted(self.classifier.classes_, self.labels)
+
+    def scores(self) -> dict[str, Any]:
+        """Return the scores as JSON values, each a share from 0 to 1."""
+        before, check = self.before_adapting, getattr(self.classifier, "check_", None)
+        return {
+            "n_items": len(self.items),
+            **self._scores_of(self.probabilities),
+            "before_adapting": None if before is None else self._scores_of(before),
+            "adaptation_check": check
+            and {k: v if v == v else None for k, v in asdict(check).items()},
+            "skipped": self.skipped,
+        }
+
+    def confusion(self) -> Ints:
+        """Count the items of each true class (rows) by their predicted class (columns)."""
+        counts = np.zeros((len(self.names),) * 2, dtype=np.int64)
+        np.add.at(counts, (self.codes, self.probabilities.argmax(axis=1)), 1)
+        return counts
+
+    def worst_mistakes(self) -> Ints:
+        """Return the positions of the wrong predictions, the most confident first."""
+        wrong = np.flatnonzero(self.probabilities.argmax(axis=1) != self.codes)
+        return wrong[np.argsort(-self.probabilities[wrong].max(axis=1), kind="stable")]
+
+    def _scores_of(self, probabilities: Floats) -> dict[str, Any]:
+        right = probabilities.argmax(axis=1) == self.codes
+        present = np.unique(self.codes)
+        by_class = np.bincount(self.codes, right)[present] / np.bincount(self.codes)[present]
+        scores = {"accuracy": right.mean(), "mean_class_accuracy": by_class.mean()}
+        if hasattr(self.classifier, "seen_"):
+            is_seen = self.classifier.seen_[present]
+            groups = {"seen": by_class[is_seen], "unseen": by_class[~is_seen]}
+            scores |= {name: group.mean() for name, group in groups.items() if len(group)}
+            if is_seen.any() and not is_seen.all():
+                scores["harmonic_mean"] = hmean([scores["seen"], scores["unseen"]])
+        scores["mean_confidence"] = probabilities.max(axis=1).mean()
+        per_class = {
+            self.names[c]: share for c, share in zip(present, by_class.tolist(), strict=True)
+        }
+        return {name: float(share) for name, share in scores.items()} | {"per_class": per_class}

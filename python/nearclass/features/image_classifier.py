@@ -1,0 +1,93 @@
+"""An extractor and a classifier as one model."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from nearclass._checks import Floats, Ints, some_of
+from nearclass._labels import as_labels
+from nearclass.features.extractor import Extractor, as_images, image_name
+
+
+class ImageClassifier(ClassifierMixin, BaseEstimator):
+    """Fits, adapts and predicts on the images themselves: paths, arrays or Pillow images.
+
+    `fit` and `adapt` skip unusable images with a warning that names them; predicting one raises
+    `UnusableImageError`. This is what `nearclass fit` saves when it is given a folder.
+
+    Args:
+        extractor: `DeepFeatures`, `RootSIFT` or `SURF`.
+        classifier: Any nearclass classifier that takes the extractor's output.
+
+    Attributes:
+        extractor_, classifier_: The fitted copies of the two.
+    """
+
+    __metadata_request__fit = {"sample_domain": True}  # noqa: RUF012
+
+    def __init__(self, extractor: Extractor, classifier: Any) -> None:
+        self.extractor = extractor
+        self.classifier = classifier
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return self.classifier_.classes_
+
+    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> "ImageClassifier":
+        """Learn from labelled images; those whose `sample_domain` is below 0 are adapted to."""
+        images, extractor = as_images(X), clone(self.extractor).fit()
+        labels = as_labels(y, len(images))
+        features, usable = _usable_features(extractor, images)
+        domains = None if sample_domain is None else np.asarray(sample_domain)[usable]
+        self.classifier_ = clone(self.classifier).fit(features, labels[usable], domains)
+        self.extractor_ = extractor
+        return self
+
+    def adapt(self, X: Any, y: Any = None) -> "ImageClassifier":
+        """Move the classes towards unlabelled images. `y` holds any labels, None elsewhere."""
+        check_is_fitted(self)
+        images = as_images(X)
+        labels = None if y is None else as_labels(y, len(images))
+        features, usable = _usable_features(self.extractor_, images)
+        self.classifier_.adapt(features, None if labels is None else labels[usable])
+        return self
+
+    def predict(self, X: Any, **options: Any) -> NDArray[Any]:
+        """Return each image's class. `options`, such as `among`, go to the classifier."""
+        features = self._features(X)
+        return self.classifier_.predict(features, **options)
+
+    def predict_proba(self, X: Any, **options: Any) -> Floats:
+        """Return each image's probability of each of `classes_`."""
+        features = self._features(X)
+        return self.classifier_.predict_proba(features, **options)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the classifier's scores."""
+        features = self._features(X)
+        return self.classifier_.decision_function(features)
+
+    @classmethod
+    def _from_fitted(cls, extractor: Extractor, classifier: Any) -> "ImageClassifier":
+        model = cls(clone(extractor), clone(classifier))
+        model.extractor_, model.classifier_ = extractor, classifier
+        return model
+
+    def _features(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self.extractor_.transform(X)
+
+
+def _usable_features(extractor: Extractor, images: list[Any]) -> tuple[Any, Ints]:
+    extraction = extractor.extract(images)
+    skipped = [f"{image_name(images, i)}: {reason}" for i, reason in extraction.problems.items()]
+    if len(skipped) == len(images):
+        raise ValueError(f"X has no usable image. {some_of(skipped)}")
+    if skipped:
+        message = f"skipped {len(skipped)} of {len(images)} images: {some_of(skipped)}"
+        warnings.warn(message, stacklevel=3)
+    return extraction.features, extraction.usable
