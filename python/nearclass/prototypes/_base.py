@@ -12,6 +12,7 @@ from nearclass._checks import Floats, Ints
 from nearclass._labels import UNLABELLED, encode_partial_labels
 from nearclass.prototypes._adaptation import Prototypes, learn_from_labels, move_prototypes
 from nearclass.prototypes._shares import Shares, known_shares
+from nearclass.prototypes._shift import Shift
 from nearclass.prototypes._whitening import Whitening
 from nearclass.trust import check_adaptation
 
@@ -51,7 +52,7 @@ class PrototypeModel(Classifier):
     Attributes:
         whitening_: The map to that space.
         fitted_prototypes_, prototypes_: The classes as fitted, and as now in use.
-        translation_: The shift of the whole batch that `adapt` found and undoes.
+        shift_: The shift of the whole batch that `adapt` found and undoes, if any.
         spread_: A held-out row's mean squared distance from its own prototype.
         held_out_distance_: Its mean distance from the nearest one.
         step_: How far `adapt` may move a prototype.
@@ -60,7 +61,7 @@ class PrototypeModel(Classifier):
     whitening_: Whitening
     fitted_prototypes_: Prototypes
     prototypes_: Prototypes
-    translation_: Floats
+    shift_: Shift | None
     spread_: float
     held_out_distance_: float
     step_: float
@@ -86,15 +87,14 @@ class PrototypeModel(Classifier):
     def _adapt(self, X: Floats, codes: Ints, shares: Shares | None = None) -> None:
         fitted, rows = self.fitted_prototypes_, self.whitening_.compact(X)
         before, distance = fitted.scores(rows), fitted.nearest_distance(rows)
-        translation = self._translation(X, codes)
-        if translation.any():
-            rows = self.whitening_.compact(X, translation)
+        if (shift := self._shift(X, codes)) is not None:
+            rows = self.whitening_.compact(X, shift)
         start = learn_from_labels(self._start(rows, codes), rows, codes)
         if shares is None:
             shares = self._shares(start.scores(rows) / self.temperature_)
         unlabelled = rows[codes == UNLABELLED]
         moved = move_prototypes(start, unlabelled, shares, self.temperature_, self.step_)
-        self.prototypes_, self.translation_ = moved, translation
+        self.prototypes_, self.shift_ = moved, shift
         moves = np.linalg.norm(moved.points - fitted.points, axis=1) / np.sqrt(self.spread_)
         self.adaptation_ = AdaptationReport(
             self.classes_, shares.of_class, moves, self.step_, self._reason(shares)
@@ -107,11 +107,10 @@ class PrototypeModel(Classifier):
         )
 
     def _forget_adaptation(self) -> None:
-        self.prototypes_ = self.fitted_prototypes_
-        self.translation_ = np.zeros(self.n_features_in_)
+        self.prototypes_, self.shift_ = self.fitted_prototypes_, None
 
     def _scores(self, X: Floats) -> Floats:
-        return self.prototypes_.scores(self.whitening_(X, self.translation_))
+        return self.prototypes_.scores(self.whitening_(X, self.shift_))
 
     def _reason(self, shares: Shares) -> str:
         if shares.known:
@@ -119,9 +118,9 @@ class PrototypeModel(Classifier):
         scarce = int((shares.of_class * len(self.classes_) < 0.25).sum())
         return f"{scarce} of {len(self.classes_)} classes look rare or absent in the batch."
 
-    def _translation(self, X: Floats, codes: Ints) -> Floats:
+    def _shift(self, X: Floats, codes: Ints) -> Shift | None:
         """Return the shift that all of the batch shares; by default, none."""
-        return np.zeros(X.shape[1])
+        return None
 
     def _start(self, rows: Floats, codes: Ints) -> Prototypes:
         """Return the prototypes from which to move towards `rows`."""

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearclass._checks import Floats, Ints, check_number
+from nearclass.prototypes._shift import Shift
 from nearclass.prototypes._statistics import chunks, class_means, ranks_in_class
 
-_EMBEDDING_WIDTH = 32  # from here on, a row's length is more often nuisance than signal
+_EMBEDDING_WIDTH = 32
+_SHRINKAGES = (0.01, 0.1, 1.0, 10.0)
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 1000
 _MAX_ROWS_TO_CHOOSE_ON = 10_000
@@ -42,18 +44,14 @@ class Whitening:
     axes: Floats
     variances: Floats
 
-    def __call__(self, X: Floats, translation: Floats | float = 0.0) -> Floats:
-        """Whiten rows in float64, undoing a `translation` of the whitened space."""
-        rows = self.linear(X) - translation
-        return _unit_length(rows) if self.recipe.normalize else rows
+    def __call__(self, X: Floats, shift: Shift | None = None) -> Floats:
+        """Whiten rows in float64, undoing a batch's `shift`."""
+        return self._finish(self.linear(X), shift)
 
-    def compact(self, X: Floats, translation: Floats | float = 0.0) -> Floats:
+    def compact(self, X: Floats, shift: Shift | None = None) -> Floats:
         """The same in float32 where that is safe, as it is for rows of length 1."""
-        if not self.recipe.normalize:
-            return self(X, translation)
-        rows = self.linear(X, np.float32)
-        rows -= translation
-        return _unit_length(rows)
+        dtype = np.float32 if self.recipe.normalize and shift is None else np.float64
+        return self._finish(self.linear(X, dtype), shift)
 
     def linear(self, X: Floats, dtype: Any = np.float64) -> Floats:
         """Whiten rows without normalising them."""
@@ -74,6 +72,11 @@ class Whitening:
         floor = shrinkage * self.variances.sum() / len(self.centre) + 1e-20
         return np.sqrt(floor / (self.variances + floor))
 
+    def _finish(self, rows: Floats, shift: Shift | None) -> Floats:
+        if shift is not None:
+            rows = (rows - shift.translation) / shift.scale
+        return _unit_length(rows) if self.recipe.normalize else rows
+
 
 def fit_whitening(X: Floats, codes: Ints, recipe: Recipe) -> Whitening:
     """Estimate the covariance that the classes share."""
@@ -93,21 +96,25 @@ def fit_whitening(X: Floats, codes: Ints, recipe: Recipe) -> Whitening:
     return Whitening(recipe, centre, weights, axes, np.maximum(variances, 0) / len(X))
 
 
-def candidate_recipes(width: int, shrinkage: Any, normalize: Any) -> list[Recipe]:
-    """List the recipes that the user's settings allow, the safest for this width first."""
-    is_embedding = width >= _EMBEDDING_WIDTH
+def candidate_recipes(
+    width: int, for_embeddings: Recipe, shrinkage: Any, normalize: Any
+) -> list[Recipe]:
+    """List the recipes that the user's settings allow, the preferred one first.
+
+    That is `for_embeddings` on wide rows. Narrow ones are taken for a table in mixed units.
+    """
+    first = for_embeddings if width >= _EMBEDDING_WIDTH else Recipe(True, 0.1, False)
     if shrinkage == "auto":
-        shrinkages = [1.0, 0.1, 10.0, 0.01] if is_embedding else [0.1, 1.0, 0.01, 10.0]
+        shrinkages = sorted(_SHRINKAGES, key=lambda value: abs(np.log10(value / first.shrinkage)))
     else:
         shrinkages = [check_number(shrinkage, "shrinkage, unless 'auto',", 1e-6)]
     if normalize not in ("auto", True, False):
         raise ValueError(f"normalize must be True, False or 'auto', not {normalize!r}")
-    normalizes = [is_embedding, not is_embedding] if normalize == "auto" else [bool(normalize)]
+    lengths = [first.normalize, not first.normalize] if normalize == "auto" else [bool(normalize)]
+    scalings = [first.standardize, not first.standardize]
     return [
-        Recipe(standardize, amount, unit)
-        for standardize, unit, amount in product(
-            [not is_embedding, is_embedding], normalizes, shrinkages
-        )
+        Recipe(standardize, amount, unit_length)
+        for standardize, unit_length, amount in product(scalings, lengths, shrinkages)
     ]
 
 

@@ -12,8 +12,8 @@ from nearclass._labels import UNLABELLED
 from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes
 from nearclass.prototypes._base import PrototypeModel
 from nearclass.prototypes._shares import Shares, cautious_shares, presence
+from nearclass.prototypes._shift import Shift, estimate_shift
 from nearclass.prototypes._statistics import class_means, root_mean_square
-from nearclass.prototypes._translation import estimate_translation
 from nearclass.prototypes._whitening import (
     Recipe,
     Whitening,
@@ -23,8 +23,11 @@ from nearclass.prototypes._whitening import (
     held_out_rows,
 )
 
+# The source's covariance need not hold in the target, so whiten little unless it clearly pays.
+_PREFERRED = Recipe(standardize=False, shrinkage=10.0, normalize=False)
 # How uneven a domain shift alone may make an even batch look. The source cannot tell.
 _SHARE_NOISE = 0.2
+_ROWS_TO_SHOW_DRIFT = 4  # fewer may just be outliers
 
 
 class PrototypeClassifier(PrototypeModel):
@@ -62,7 +65,7 @@ class PrototypeClassifier(PrototypeModel):
     def _fit(self, X: Floats, codes: Ints) -> None:
         self.step_ = check_number(self.step, "step", high=1.0)
         rng = np.random.default_rng(self.random_state)
-        recipes = candidate_recipes(X.shape[1], self.shrinkage, self.normalize)
+        recipes = candidate_recipes(X.shape[1], _PREFERRED, self.shrinkage, self.normalize)
         recipe = choose_recipe(X, codes, recipes, rng)
         self.whitening_, self.fitted_prototypes_ = _fit_prototypes(X, codes, recipe)
         self._forget_adaptation()
@@ -93,26 +96,29 @@ class PrototypeClassifier(PrototypeModel):
         self.linear_spread_ = float(linear_squares.mean())
         self.held_out_distance_ = float(np.sqrt(squares.min(axis=1)).mean())
 
-    def _translation(self, X: Floats, codes: Ints) -> Floats:
+    def _shift(self, X: Floats, codes: Ints) -> Shift | None:
         rows = self.whitening_.linear(X)
-        return estimate_translation(rows, codes, self.linear_means_, self.linear_spread_)
+        return estimate_shift(rows, codes, self.linear_means_, self.linear_spread_)
 
     def _start(self, rows: Floats, codes: Ints) -> Prototypes:
         """Loosen the prototypes by as much as the batch's class means lie off them."""
         fitted = self.fitted_prototypes_
         labelled = codes != UNLABELLED
         guesses = np.where(labelled, codes, fitted.scores(rows).argmax(axis=1))
-        drift = max(self._drift(rows, guesses), self._drift(rows[labelled], codes[labelled]))
+        backed = np.bincount(guesses)[guesses] >= _ROWS_TO_SHOW_DRIFT
+        drift = max(
+            self._drift(rows[backed], guesses[backed]), self._drift(rows[labelled], codes[labelled])
+        )
         # Each prototype's squared error: its source sample's, plus the drift between domains.
         errors = self.spread_ * GUESSES_PER_LABEL / fitted.inertia + drift
         return replace(fitted, inertia=GUESSES_PER_LABEL * self.spread_ / errors)
 
     def _drift(self, rows: Floats, codes: Ints) -> float:
-        """Return the mean squared gap between prototypes and these class means, beyond chance."""
+        """Return the mean squared gap between prototypes and these class means, well beyond chance."""
         points = self.fitted_prototypes_.points
         counts = np.bincount(codes, minlength=len(points))
         gaps = ((class_means(rows, codes, len(points)) - points) ** 2).sum(axis=1)
-        excess = counts @ gaps - np.count_nonzero(counts) * self.spread_
+        excess = counts @ gaps - 2 * np.count_nonzero(counts) * self.spread_
         return max(float(excess), 0.0) / max(len(rows), 1)
 
     def _shares(self, logits: Floats) -> Shares:
@@ -120,8 +126,13 @@ class PrototypeClassifier(PrototypeModel):
         return Shares(shares, np.zeros(len(shares), dtype=np.int64), presence(shares))
 
     def _reason(self, shares: Shares) -> str:
-        shift = np.linalg.norm(self.translation_) / max(self.linear_spread_, 1e-12) ** 0.5
-        return f"The whole batch was shifted by {shift:.2f} class widths. {super()._reason(shares)}"
+        if self.shift_ is None:
+            return super()._reason(shares)
+        widths = np.linalg.norm(self.shift_.translation) / max(self.linear_spread_, 1e-12) ** 0.5
+        return (
+            f"The whole batch lay {widths:.2f} class widths off the source, at "
+            f"{self.shift_.scale:.2f} times its scale. {super()._reason(shares)}"
+        )
 
 
 def _fit_prototypes(X: Floats, codes: Ints, recipe: Recipe) -> tuple[Whitening, Prototypes]:

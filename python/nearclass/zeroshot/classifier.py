@@ -9,12 +9,13 @@ from nearclass.prototypes._adaptation import Prototypes
 from nearclass.prototypes._base import PrototypeModel
 from nearclass.prototypes._shares import Shares
 from nearclass.prototypes._statistics import class_means, root_mean_square
-from nearclass.prototypes._whitening import candidate_recipes, choose_recipe, fit_whitening
+from nearclass.prototypes._whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
 from nearclass.zeroshot._base import AttributeClassifier
 from nearclass.zeroshot._holdout import holdouts
 from nearclass.zeroshot._regression import candidate_regressions
 from nearclass.zeroshot._rehearsal import Settings, Stage, choose_regression, choose_step, measure
 
+_PREFERRED = Recipe(standardize=False, shrinkage=1.0, normalize=True)
 _UNREHEARSED_STEP = 0.5
 
 
@@ -63,7 +64,7 @@ class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
         handicap = _unless_auto(self.handicap, "handicap", -np.inf)
         step = _unless_auto(self.step, "step", 0.0, 1.0)
         rng = np.random.default_rng(self.random_state)
-        recipes = candidate_recipes(X.shape[1], self.shrinkage, self.normalize)
+        recipes = candidate_recipes(X.shape[1], _PREFERRED, self.shrinkage, self.normalize)
         recipe = choose_recipe(X, codes, recipes, rng)
         self.whitening_ = fit_whitening(X, codes, recipe)
         rows = self.whitening_.compact(X)
