@@ -28,7 +28,8 @@ def _domain_adaptation() -> None:
     print(f"   Labelled:   {len(source):,} digits, drawn just now from straight lines")
     print(f"   Unlabelled: {len(target):,} handwritten digits (UCI's, shipped with scikit-learn)")
     print(demo_data.sketch(drawn[:3], written[:3]), flush=True)
-    model = DANBNN().fit(source, drawn_labels)
+    # The defaults adopt 10 images a class, too few for a target of this size.
+    model = DANBNN(n_rounds=10, per_class=5).fit(source, drawn_labels)
     print(f"   Accuracy before adapting: {model.score(target, written_labels):.1%}", flush=True)
     print(f"   Accuracy after adapting:  {model.adapt(target).score(target, written_labels):.1%}")
 
@@ -45,9 +46,12 @@ def _zero_shot() -> None:
     print("   Attributes: the segments that each number lights on a calculator's display")
     print(f"   Unlabelled: {len(data.test):,} new images, each classified among all {n_classes}")
     is_unseen = ~model.seen_[data.test_labels]
-    for stage in ("before adapting:", "after adapting: "):
+
+    def accuracy() -> str:
         right = model.predict(data.test) == data.test_labels
         seen, unseen = right[~is_unseen].mean(), right[is_unseen].mean()
-        print(f"   Accuracy {stage} {unseen:.1%} on unseen numbers, {seen:.1%} on seen ones")
-        if stage.startswith("before"):
-            model.adapt(data.test)
+        return f"{unseen:.1%} on unseen numbers, {seen:.1%} on seen ones"
+
+    print(f"   Accuracy before adapting: {accuracy()}", flush=True)
+    model.adapt(data.test)
+    print(f"   Accuracy after adapting:  {accuracy()}")

@@ -2,6 +2,7 @@
 
 import ast
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import nearclass
@@ -52,8 +53,11 @@ def choose_extractor(features: str | None, method: str | None) -> "Extractor":
     extractor = nearclass.features.DeepFeatures(
         output="patches" if method in ON_BAGS else "embedding"
     )
+    name = features or extractor.model
+    if Path(name).is_dir():  # the model file may be used from any other folder
+        name = str(Path(name).resolve())
     try:
-        return extractor.set_params(model=features or extractor.model).fit()
+        return extractor.set_params(model=name).fit()
     except ValueError as error:
         raise ValueError(
             f"{error} (--features sift and --features surf need no download)"
