@@ -1,3 +1,23 @@
-"""The methods that the two papers compare themselves with."""
+"""The methods that the two papers compare themselves with.
 
-__all__: list[str] = []
+They are estimators like the others, but their probabilities are not calibrated.
+"""
+
+from nearclass.baselines.bag_of_words import BOW, VisualWords
+from nearclass.baselines.cross_metric import CrossDomainMetric
+from nearclass.baselines.intersection_svm import IntersectionSVM
+from nearclass.baselines.match import MATCH
+from nearclass.baselines.neighbours import NearestNeighbour
+from nearclass.baselines.subspaces import GFK, PCAT, SGF
+
+__all__ = [
+    "BOW",
+    "GFK",
+    "MATCH",
+    "PCAT",
+    "SGF",
+    "CrossDomainMetric",
+    "IntersectionSVM",
+    "NearestNeighbour",
+    "VisualWords",
+]

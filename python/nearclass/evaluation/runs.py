@@ -1,19 +1,21 @@
 """Long experiments as named units of work, which survive an interruption."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
+from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from nearclass._checks import some_of
 from nearclass._parallel import parallel_map
-from nearclass.io.atomic import write_text
+from nearclass.io.atomic import atomic_write, write_text
 
 Shared = TypeVar("Shared")
 Unit = TypeVar("Unit")
@@ -37,19 +39,21 @@ def run_units(
     what is missing. `settings` is whatever else decides the results: a folder refuses new values
     for those that it has seen.
     """
-    store = None if folder is None else _Store(Path(folder), settings or {})
-    done = {} if store is None else store.finished(units)
-    pending = [name for name in units if name not in done]
-    results = parallel_map(function, shared, (units[name] for name in pending))
-    with tqdm(total=len(units), initial=len(done), unit="run", disable=not progress) as bar:
-        for name, rows in zip(pending, results, strict=True):
-            text = _to_json(rows)
-            if store is not None:
-                write_text(store.path_of(name), text)
-            done[name] = json.loads(text)  # the same values now as after resuming
-            bar.set_postfix_str(name, refresh=False)
-            bar.update()
-    return [row for name in units for row in done[name]]
+    results = _run(function, shared, units, _ROWS, folder, settings or {}, progress)
+    return [row for name in units for row in results[name]]
+
+
+def run_arrays(
+    function: Callable[[Shared, Unit], NDArray[Any]],
+    shared: Shared,
+    units: Mapping[str, Unit],
+    *,
+    folder: Folder | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = False,
+) -> dict[str, NDArray[Any]]:
+    """Like `run_units`, for work that gives one array a unit."""
+    return _run(function, shared, units, _ARRAY, folder, settings or {}, progress)
 
 
 def select(asked: Iterable[str] | None, known: Iterable[str], what: str) -> list[str]:
@@ -57,6 +61,7 @@ def select(asked: Iterable[str] | None, known: Iterable[str], what: str) -> list
     names = list(known)
     if asked is None:
         return names
+    asked = [asked] if isinstance(asked, str) else asked
     wanted = {name.strip().casefold(): name for name in asked}
     folded = [name.casefold() for name in names]
     unknown = [name for key, name in wanted.items() if key not in folded]
@@ -76,46 +81,78 @@ def fingerprint(arrays: Iterable[Any]) -> str:
     return digest.hexdigest()[:16]
 
 
-class _Store:
-    """A run's folder: its settings, and one file for each finished unit."""
+class _Format(NamedTuple):
+    suffix: str
+    encode: Callable[[Any], bytes]
+    decode: Callable[[bytes], Any]
 
-    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
-        self._units = folder / "units"
-        path = folder / "settings.json"
-        now = json.loads(_to_json(dict(settings)))
-        before = _read_json(path)
-        if before is None and (path.exists() or any(self._units.glob("*.json"))):
+    def read(self, path: Path) -> Any:
+        """Return None for a file that is missing or damaged."""
+        try:
+            return self.decode(path.read_bytes())
+        except (FileNotFoundError, EOFError, ValueError):
+            return None
+
+
+def _run(
+    function: Callable[[Any, Any], Any],
+    shared: Any,
+    units: Mapping[str, Any],
+    form: _Format,
+    folder: Folder | None,
+    settings: Mapping[str, Any],
+    progress: bool,
+) -> dict[str, Any]:
+    paths = {}
+    if folder is not None:
+        _record_settings(Path(folder), settings)
+        paths = {name: Path(folder, "units", quote(name, " ,=+") + form.suffix) for name in units}
+    results = {name: form.read(path) for name, path in paths.items()}
+    pending = [name for name in units if results.get(name) is None]
+    arriving = parallel_map(function, shared, (units[name] for name in pending))
+    n_done, hidden = len(units) - len(pending), not (progress and pending)
+    with tqdm(total=len(units), initial=n_done, unit="run", disable=hidden) as bar:
+        for name, result in zip(pending, arriving, strict=True):
+            content = form.encode(result)
+            if paths:
+                with atomic_write(paths[name]) as file:
+                    file.write(content)
+            results[name] = form.decode(content)  # the same values now as after resuming
+            bar.set_postfix_str(name, refresh=False)
+            bar.update()
+    return results
+
+
+def _record_settings(folder: Path, settings: Mapping[str, Any]) -> None:
+    path = folder / "settings.json"
+    now, before = json.loads(_to_json(dict(settings))), _ROWS.read(path)
+    if not isinstance(before, dict):
+        if path.exists() or (folder / "units").exists():
             raise ValueError(f"{path} is missing or damaged: choose another output folder")
-        before = before or {}
-        if changed := [key for key in now if before.get(key, now[key]) != now[key]]:
-            changes = "; ".join(f"{key} was {before[key]}, now {now[key]}" for key in changed)
-            raise ValueError(
-                f"{folder} holds a run with other settings ({changes}): "
-                "choose another output folder"
-            )
-        self._units.mkdir(parents=True, exist_ok=True)
-        write_text(path, _to_json(before | now))
-
-    def path_of(self, name: str) -> Path:
-        return self._units / f"{quote(name, safe=' ,=+')}.json"
-
-    def finished(self, names: Iterable[str]) -> dict[str, list[Row]]:
-        found = {name: _read_json(self.path_of(name)) for name in names}
-        return {name: rows for name, rows in found.items() if isinstance(rows, list)}
+        before = {}
+    if changed := [key for key in now if before.get(key, now[key]) != now[key]]:
+        changes = "; ".join(f"{key} was {before[key]}, now {now[key]}" for key in changed)
+        raise ValueError(
+            f"{folder} holds a run with other settings ({changes}): choose another output folder"
+        )
+    write_text(path, json.dumps(before | now, indent=1))
 
 
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except (FileNotFoundError, ValueError):
-        return None
-
-
-def _to_json(value: Mapping[str, Any] | Sequence[Row]) -> str:
-    return json.dumps(value, default=_as_plain)
+def _to_json(value: Any) -> bytes:
+    return json.dumps(value, default=_as_plain).encode()
 
 
 def _as_plain(value: Any) -> Any:
     if isinstance(value, (np.ndarray, np.generic)):
         return value.tolist()
     raise TypeError(f"a result or setting must be made of numbers and text, not {value!r}")
+
+
+def _to_npy(array: NDArray[Any]) -> bytes:
+    content = BytesIO()
+    np.save(content, array, allow_pickle=False)
+    return content.getvalue()
+
+
+_ROWS = _Format(".json", _to_json, json.loads)
+_ARRAY = _Format(".npy", _to_npy, lambda content: np.load(BytesIO(content)))
