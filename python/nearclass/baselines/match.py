@@ -48,9 +48,11 @@ class MATCH(BagBaseline):
         return np.vstack([np.empty((0, len(self.classes_))), *chunks])
 
     def _chunk_scores(self, chunk: Bags) -> Floats:
-        # One image at a time, so that its rounding does not depend on the others.
-        references = self._references()
-        kernel = np.vstack([match_kernel([bag], references, self.power) for bag in chunk])
+        # Each image is scaled on its own, so that its rounding does not depend on the others.
+        lengths = np.array([np.linalg.norm(bag.astype(float), axis=1).max() or 1 for bag in chunk])
+        scaled = [bag.astype(float) / length for bag, length in zip(chunk, lengths, strict=True)]
+        kernel = match_kernel(scaled, self._references(), self.power)
+        kernel *= lengths[:, None] ** self.power
         norms = _self_kernels(list(chunk), self.power)
         distances = match_distances(kernel, norms, self.reference_norms_)
         return scores_of(nearest_of_each_class(distances, self.reference_codes_))
