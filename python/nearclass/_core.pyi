@@ -17,6 +17,7 @@ class Index:
         k: int,
         query_groups: _Ints | None,
         reference_groups: _Ints | None,
+        limits: _Floats | None,
         n_jobs: int,
     ) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
     def describe(self) -> str: ...

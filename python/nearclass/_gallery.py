@@ -90,7 +90,7 @@ class Gallery:
         if "all" not in self._indexes:
             self._indexes["all"] = ImageIndex(self, np.flatnonzero(self.codes >= 0), n_jobs=n_jobs)
         index = self._indexes["all"]
-        nearest, rows = index.search(queries, own_images, min(k + 1, len(index)), n_jobs)
+        nearest, rows = index.search(queries, own_images, min(k + 1, len(index)), n_jobs=n_jobs)
         background = np.where(rows >= 0, nearest, 0).max(axis=1, keepdims=True)
         distances = np.repeat(background, self.n_classes, axis=1)
         for rank in reversed(range(min(k, len(index)))):
@@ -129,11 +129,16 @@ class ImageIndex:
         return len(self._owners)
 
     def search(
-        self, queries: Floats, own_images: Ints | None, k: int = 1, n_jobs: int | None = None
+        self,
+        queries: Floats,
+        own_images: Ints | None,
+        k: int = 1,
+        limits: Floats | None = None,
+        n_jobs: int | None = None,
     ) -> tuple[Floats, Ints]:
-        distances, rows = self._engine.search(
-            queries, k, own_images, self._owners, core_jobs(n_jobs)
-        )
+        """Find neighbours outside each query's own image, and no farther than its limit."""
+        jobs = core_jobs(n_jobs)
+        distances, rows = self._engine.search(queries, k, own_images, self._owners, limits, jobs)
         return distances, self._rows[rows]
 
 

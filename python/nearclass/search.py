@@ -36,7 +36,7 @@ def knn(
     reference, groups = _check_reference(reference, groups)
     queries, k, exclude = _check_search(queries, k, exclude, reference, groups)
     engine = _core.Index(reference, method, len(queries), k, core_jobs(n_jobs))
-    return engine.search(queries, k, exclude, groups, core_jobs(n_jobs))
+    return engine.search(queries, k, exclude, groups, None, core_jobs(n_jobs))
 
 
 class Index:
@@ -65,7 +65,7 @@ class Index:
         out; where fewer than `k` points remain, the row is -1 and the distance infinite.
         """
         queries, k, exclude = _check_search(queries, k, exclude, self._reference, self._groups)
-        return self._engine.search(queries, k, exclude, self._groups, self._n_jobs)
+        return self._engine.search(queries, k, exclude, self._groups, None, self._n_jobs)
 
     def __len__(self) -> int:
         return len(self._reference)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Ints
+from nearclass._checks import Floats
 from nearclass.nbnn.matches import Matches
 from nearclass.nbnn.metric import learn_metrics
 from nearclass.nbnn.selection import choose_sources, choose_targets

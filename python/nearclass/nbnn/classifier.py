@@ -148,7 +148,7 @@ class NBNN(BagClassifier):
 
 
 def scores_of(distances: Floats) -> Floats:
-    """Score classes by distance relative to the image's mean, whatever its number of descriptors."""
+    """Score classes by distance relative to the image's mean, so that bag size cancels."""
     finite = np.isfinite(distances)
     mean = np.where(finite, distances, 0).sum(axis=1) / np.maximum(finite.sum(axis=1), 1)
     return -distances / np.where(mean > 0, mean, 1)[:, None]

@@ -29,7 +29,7 @@ class DANBNN(MetricClassifier):
         per_class: The most images of each class that a round adopts, and that it removes.
         lambda_s: The weight of the source's margin violations against its own-class distances.
         lambda_t: The same for the target.
-        gamma_step: Round k weighs the target by Γ_t = min(k * gamma_step, 1), the source by 1 − Γ_t.
+        gamma_step: Round k weighs the target by Γ_t = min(k * gamma_step, 1), and Γ_s = 1 − Γ_t.
         max_iter: Steps of the metric solver in each round.
         n_components: Wider descriptors are projected onto this many principal axes; None keeps all.
         max_memory_gb: A job that would need more is refused before it starts.

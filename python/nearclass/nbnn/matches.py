@@ -1,7 +1,5 @@
 """Every descriptor's nearest neighbour in every class, kept current as the training set changes."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from nearclass import _core
@@ -26,8 +24,7 @@ class Matches:
         self.distances = np.empty(shape, np.float32)
         self.rows = np.empty(shape, np.int32 if shape[1] < 2**31 else np.int64)
 
-        training = np.flatnonzero(self.codes >= 0)
-        searches = parallel_map(_search_class, (pool, n_jobs), self._members(training))
+        searches = parallel_map(_search_class, (pool, self._owners, n_jobs), range(pool.n_classes))
         for code, found in enumerate(searches):
             self.distances[code], self.rows[code] = found
 
@@ -35,31 +32,21 @@ class Matches:
         """Change the training set, searching only what that changes. Removal is for good."""
         self.codes[added], self.codes[removed], self._retired[removed] = added_codes, -1, True
         is_gone = np.append(self._retired[self._owners], False)  # the last answers for row -1
-        for code, newcomers in enumerate(self._members(added)):
-            distances, rows = self.distances[code], self.rows[code]
-            if len(newcomers):
-                new_distances, new_rows = _search_class((self.pool, self._n_jobs), newcomers)
-                nearer = (new_distances < distances) | (
-                    (new_distances == distances) & (new_rows < rows)
-                )
-                np.copyto(distances, new_distances, where=nearer)
-                np.copyto(rows, new_rows, where=nearer, casting="unsafe")
-            orphans = np.flatnonzero(is_gone[rows] & ~is_gone[:-1])
+        for code in range(self.pool.n_classes):
+            if (added_codes == code).any():
+                self._meet_newcomers(code, added[added_codes == code])
+            orphans = np.flatnonzero(is_gone[self.rows[code]] & ~is_gone[:-1])
             if len(orphans):
-                members = np.flatnonzero(self.codes == code)
-                index = ImageIndex(self.pool, members, len(orphans), self._n_jobs)
-                found = index.search(
-                    self.pool.descriptors[orphans], self._owners[orphans], 1, self._n_jobs
-                )
-                distances[orphans], rows[orphans] = (column[:, 0] for column in found)
+                self._rematch(code, orphans)
 
     def image_distances(self, metrics: Floats | None = None) -> Floats:
         """Return equation 3 for every image and class. Removed images' rows are stale."""
         offsets = self.pool.offsets
         if metrics is None:
             return np.stack([sum_by_image(column, offsets) for column in self.distances], axis=1)
+        chunk_starts = np.flatnonzero(np.diff(offsets[:-1] // ROWS_PER_CHUNK)) + 1
         parts = []
-        for images in self._runs(np.arange(len(self.pool))):
+        for images in np.split(np.arange(len(self.pool)), chunk_starts):
             bounds = offsets[images[0] : images[-1] + 2]
             span = slice(bounds[0], bounds[-1])
             local = _core.mahalanobis_distances(
@@ -85,19 +72,30 @@ class Matches:
         training = np.flatnonzero(self.codes >= 0)
         return training[np.bincount(self.codes[training])[self.codes[training]] > 1]
 
-    def _members(self, images: Ints) -> list[Ints]:
-        return [images[self.codes[images] == code] for code in range(self.pool.n_classes)]
+    def _meet_newcomers(self, code: int, images: Ints) -> None:
+        """Compare every descriptor with a class's new images, no farther out than its match."""
+        queries, distances, rows = self.pool.descriptors, self.distances[code], self.rows[code]
+        index = ImageIndex(self.pool, images, len(queries), self._n_jobs)
+        found = index.search(queries, self._owners, limits=distances, n_jobs=self._n_jobs)
+        rivals = np.flatnonzero(found[1] >= 0)
+        new_distances, new_rows = (column[rivals, 0] for column in found)
+        # Ties go to the lower row, as in a full search.
+        wins = (new_distances < distances[rivals]) | (new_rows < rows[rivals])
+        distances[rivals[wins]], rows[rivals[wins]] = new_distances[wins], new_rows[wins]
 
-    def _runs(self, images: Ints) -> Iterator[Ints]:
-        """Split consecutive images into runs of about one chunk of descriptors."""
-        chunks = self.pool.offsets[images] // ROWS_PER_CHUNK
-        yield from np.split(images, np.flatnonzero(np.diff(chunks)) + 1)
+    def _rematch(self, code: int, orphans: Ints) -> None:
+        """Search a whole class for the descriptors whose match has left it."""
+        index = ImageIndex(
+            self.pool, np.flatnonzero(self.codes == code), len(orphans), self._n_jobs
+        )
+        distances, rows = index.search(
+            self.pool.descriptors[orphans], self._owners[orphans], n_jobs=self._n_jobs
+        )
+        self.distances[code, orphans], self.rows[code, orphans] = distances[:, 0], rows[:, 0]
 
 
-def _search_class(job: tuple[Gallery, int | None], members: Ints) -> tuple[Floats, Ints]:
-    """Match every descriptor of the pool against some images of one class."""
-    pool, n_jobs = job
-    index = ImageIndex(pool, members, len(pool.descriptors), n_jobs)
-    owners = np.repeat(np.arange(len(pool)), pool.sizes)
-    distances, rows = index.search(pool.descriptors, owners, 1, n_jobs)
+def _search_class(job: tuple[Gallery, Ints, int | None], code: int) -> tuple[Floats, Ints]:
+    pool, owners, n_jobs = job
+    index = ImageIndex(pool, np.flatnonzero(pool.codes == code), len(owners), n_jobs)
+    distances, rows = index.search(pool.descriptors, owners, n_jobs=n_jobs)
     return distances[:, 0], rows[:, 0]

@@ -1,0 +1,81 @@
+#include <optional>
+
+#include "bindings/arrays.hpp"
+#include "search/index.hpp"
+
+namespace nearclass::bindings {
+namespace {
+
+using Groups = std::optional<Array<Size>>;
+
+Points points_of(const py::array& array) {
+  require(array.ndim() == 2 && array.shape(1) > 0, "points must be a matrix");
+  if (py::isinstance<Array<float>>(array)) return view_of(Array<float>(array));
+  require(py::isinstance<Array<double>>(array), "points must be C-ordered float32 or float64");
+  return view_of(Array<double>(array));
+}
+
+Method method_of(const std::string& name) {
+  if (name == "kdtree") return Method::kKdTree;
+  return name == "scan" ? Method::kScan : Method::kAuto;
+}
+
+// Keeps alive the array that the index borrows.
+class BoundIndex {
+ public:
+  BoundIndex(py::array reference, const std::string& method, Size queries, Size k, int n_jobs)
+      : reference_(std::move(reference)) {
+    const Points points = points_of(reference_);
+    require(count_of(points) > 0 && k > 0, "the reference and k must not be empty");
+    index_ = run_released(n_jobs, [&](Workers& workers) {
+      require_searchable(points, "reference", workers);
+      return build_index(points, method_of(method), {queries, k}, workers);
+    });
+  }
+
+  py::tuple search(const py::array& queries, Size k, const Groups& query_groups,
+                   const Groups& reference_groups, const std::optional<Array<float>>& limits,
+                   int n_jobs) const {
+    const Points points = points_of(queries);
+    const Size count = count_of(points);
+    require(width_of(points) == reference_.shape(1) && k > 0, "wrong width or k");
+    Array<float> distances({count, k});
+    Array<Size> rows({count, k});
+    Search search{points, nullptr, nullptr, nullptr, output_of(distances), output_of(rows)};
+    if (query_groups && reference_groups) {
+      require_shape(*query_groups, {count}, "one group per query");
+      require_shape(*reference_groups, {reference_.shape(0)}, "one group per reference point");
+      search.query_groups = query_groups->data();
+      search.reference_groups = reference_groups->data();
+    }
+    if (limits) {
+      require_shape(*limits, {count}, "one limit per query");
+      search.limits = limits->data();
+    }
+    run_released(n_jobs, [&](Workers& workers) {
+      require_searchable(points, "queries", workers);
+      index_->search(search, workers);
+    });
+    return py::make_tuple(distances, rows);
+  }
+
+  std::string describe() const { return index_->describe(); }
+
+ private:
+  py::array reference_;
+  std::unique_ptr<Index> index_;
+};
+
+}  // namespace
+
+void bind_search(py::module_& module) {
+  using namespace py::literals;
+  py::class_<BoundIndex>(module, "Index")
+      .def(py::init<py::array, const std::string&, Size, Size, int>(), "reference"_a, "method"_a,
+           "n_queries"_a, "k"_a, "n_jobs"_a)
+      .def("search", &BoundIndex::search, "queries"_a, "k"_a, "query_groups"_a,
+           "reference_groups"_a, "limits"_a, "n_jobs"_a)
+      .def("describe", &BoundIndex::describe);
+}
+
+}  // namespace nearclass::bindings

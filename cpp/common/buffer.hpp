@@ -1,0 +1,57 @@
+// Owned arrays for the kernels.
+#pragma once
+
+#include <new>
+#include <vector>
+
+#include "common/view.hpp"
+
+namespace nearclass {
+
+// Starts on a cache line, so that no vector load straddles two.
+template <class T>
+struct CacheAligned {
+  using value_type = T;
+  static constexpr std::align_val_t kLine{64};
+
+  CacheAligned() = default;
+  template <class U>
+  CacheAligned(const CacheAligned<U>&) {}
+
+  T* allocate(std::size_t count) { return static_cast<T*>(operator new(count * sizeof(T), kLine)); }
+  void deallocate(T* data, std::size_t) { operator delete(data, kLine); }
+  bool operator==(const CacheAligned&) const { return true; }
+  bool operator!=(const CacheAligned&) const { return false; }
+};
+
+// A row-major float matrix that starts as zeros.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Size rows, Size columns) : values_(rows * columns), rows_(rows), columns_(columns) {}
+
+  Size rows() const { return rows_; }
+  Size columns() const { return columns_; }
+  float* operator[](Size row) { return values_.data() + row * columns_; }
+  const float* operator[](Size row) const { return values_.data() + row * columns_; }
+  View<float> view() { return {values_.data(), rows_, columns_}; }
+  operator View<const float>() const { return {values_.data(), rows_, columns_}; }
+
+ private:
+  std::vector<float, CacheAligned<float>> values_;
+  Size rows_ = 0;
+  Size columns_ = 0;
+};
+
+// The transpose, with zero columns added up to a multiple of `step`.
+inline Buffer transposed(View<const float> matrix, Size step) {
+  Buffer result(matrix.columns, round_up(matrix.rows, step));
+  for (Size row = 0; row < matrix.rows; ++row) {
+    for (Size column = 0; column < matrix.columns; ++column) {
+      result[column][row] = matrix[row][column];
+    }
+  }
+  return result;
+}
+
+}  // namespace nearclass

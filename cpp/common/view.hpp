@@ -1,0 +1,47 @@
+// Borrowed arrays.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+namespace nearclass {
+
+using Size = std::int64_t;
+
+// A contiguous row-major matrix that someone else owns.
+template <class T>
+struct View {
+  T* data = nullptr;
+  Size rows = 0;
+  Size columns = 0;
+
+  T* operator[](Size row) const { return data + row * columns; }
+  View slice(Size first, Size count) const { return {(*this)[first], count, columns}; }
+};
+
+// Points in the caller's own precision, so that search stays exact far from the origin.
+using Points = std::variant<View<const float>, View<const double>>;
+
+inline Size count_of(const Points& points) {
+  return std::visit([](auto view) { return view.rows; }, points);
+}
+
+inline Size width_of(const Points& points) {
+  return std::visit([](auto view) { return view.columns; }, points);
+}
+
+// Images as bags of descriptors: image i owns the rows from offsets[i] up to offsets[i + 1].
+struct Bags {
+  View<const float> descriptors;
+  const Size* offsets = nullptr;
+  Size count = 0;
+
+  View<const float> operator[](Size image) const {
+    return descriptors.slice(offsets[image], offsets[image + 1] - offsets[image]);
+  }
+};
+
+constexpr Size divide_up(Size value, Size divisor) { return (value + divisor - 1) / divisor; }
+constexpr Size round_up(Size value, Size step) { return divide_up(value, step) * step; }
+
+}  // namespace nearclass

@@ -1,0 +1,138 @@
+#include "search/axes.hpp"
+
+#include <Eigen/Dense>
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "simd/kernels.hpp"
+
+namespace nearclass {
+namespace {
+
+using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+constexpr Size kWidths[] = {8, 12, 16, 20, 24, 32, 48, 64, 96, 128};
+
+// How many axes to look for: a sketch of more than half a point saves too little.
+Size most_axes(Size width) { return std::min<Size>(128, round_up(width / 2, simd::kPadding)); }
+
+// left * right, whose columns are padded. Eigen's own product would run without AVX.
+Matrix product(simd::Strided left, Size rows, const Matrix& right, Workers& workers) {
+  Matrix result(rows, right.cols());
+  workers.for_each_run(rows, 24, [&](Size first, Size count) {
+    simd::kernels().multiply({{left.data + first * left.row_step, left.row_step, left.column_step},
+                              right.data(),
+                              right.cols(),
+                              &result(first, 0),
+                              right.cols(),
+                              count,
+                              right.rows(),
+                              right.cols()});
+  });
+  return result;
+}
+
+Matrix orthonormal(const Matrix& columns) {
+  const Eigen::HouseholderQR<Eigen::MatrixXf> qr(columns);
+  return qr.householderQ() * Eigen::MatrixXf::Identity(columns.rows(), columns.cols());
+}
+
+// One per column, by subspace iteration, whose cost is linear in the width. Rough axes only prune
+// less, but they must be orthonormal.
+Matrix principal_axes(const Buffer& sample, Size count, Workers& workers) {
+  const Size rows = sample.rows(), width = sample.columns();
+  const simd::Strided points{sample[0], width, 1}, points_transposed{sample[0], 1, width};
+  Matrix axes(width, count);
+  for (Size i = 0; i < count; ++i) {
+    axes.col(i) = Eigen::Map<const Eigen::VectorXf>(sample[i * rows / count], width);
+  }
+  Matrix coordinates = product(points, rows, axes, workers);
+  coordinates /= std::max(coordinates.cwiseAbs().maxCoeff(), 1e-30f);
+  axes = product(points_transposed, width, coordinates, workers);
+  axes = orthonormal(axes / std::max(axes.cwiseAbs().maxCoeff(), 1e-30f));
+
+  coordinates = product(points, rows, axes, workers);
+  const Matrix covariance = product({coordinates.data(), 1, count}, count, coordinates, workers);
+  const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXf> solver(covariance);
+  if (solver.info() != Eigen::Success) return axes;
+  return product({axes.data(), count, 1}, width, solver.eigenvectors().rowwise().reverse(),
+                 workers);
+}
+
+// For each of kWidths, the mean number of sample points whose sketch distance to another sample
+// point is below that point's nearest-neighbour distance.
+std::vector<double> count_survivors(const Buffer& sample, const Matrix& axes, Workers& workers) {
+  constexpr Size kProbes = 24;
+  const simd::Kernels& kernels = simd::kernels();
+  const Size rows = sample.rows(), width = sample.columns();
+  const Eigen::MatrixXf coordinates = product({sample[0], width, 1}, rows, axes, workers);
+
+  Eigen::ArrayXXf distances(rows, kProbes), partial = Eigen::ArrayXXf::Zero(rows, kProbes);
+  Eigen::ArrayXf rest(rows);
+  const auto probed = [&](Size probe) { return (2 * probe + 1) * rows / (2 * kProbes); };
+  workers.for_each(kProbes, [&](Size probe) {
+    for (Size i = 0; i < rows; ++i) {
+      // Rows near the probe tend to come from its own image, which real queries do not match.
+      distances(i, probe) = std::abs(i - probed(probe)) <= rows / 20
+                                ? INFINITY
+                                : kernels.squared_distance(sample[i], sample[probed(probe)], width);
+    }
+  });
+  for (Size i = 0; i < rows; ++i) rest[i] = kernels.dot(sample[i], sample[i], width);
+
+  std::vector<double> survivors;
+  Size used = 0;
+  for (const Size sketch_width : kWidths) {
+    if (sketch_width > axes.cols()) break;
+    for (; used < sketch_width - 1; ++used) {
+      const auto along = coordinates.col(used).array();
+      rest -= along.square();
+      for (Size p = 0; p < kProbes; ++p) partial.col(p) += (along - along[probed(p)]).square();
+    }
+    const Eigen::ArrayXf last = rest.max(0.0f).sqrt();
+    double total = 0;
+    for (Size p = 0; p < kProbes; ++p) {
+      const auto bounds = partial.col(p) + (last - last[probed(p)]).square();
+      total += (bounds <= distances.col(p).minCoeff() && distances.col(p) < INFINITY).count();
+    }
+    survivors.push_back(total / kProbes);
+  }
+  return survivors;
+}
+
+}  // namespace
+
+bool axes_may_pay(Size reference_rows, Size width, Workload workload) {
+  if (width < 24 || width > 4096 || reference_rows < 256) return false;
+  const double scan_cost = double(workload.queries) * reference_rows;
+  return scan_cost > (40.0 * kAxisSample + 4.0 * reference_rows) * most_axes(width);
+}
+
+Buffer pruning_axes(const Buffer& sample, Size reference_rows, Size k, Workers& workers) {
+  const Size width = sample.columns();
+  const Matrix axes = principal_axes(sample, most_axes(width), workers);
+  const std::vector<double> survivors = count_survivors(sample, axes, workers);
+
+  // Costs per query, in multiply-adds of the scan. The constants are fitted to timings.
+  const double growth = double(reference_rows) / sample.rows() / k;
+  const double exact_cost = 1800 + 12.0 * width;
+  // Boxes skip most blocks where even the shortest sketch prunes well.
+  const double scanned = reference_rows * std::min(1.0, 0.1 + 3 * survivors[0] / sample.rows());
+  double best_cost = double(reference_rows) * width;
+  Size best_width = 1;
+  for (std::size_t i = 0; i < survivors.size(); ++i) {
+    // More points bring a nearer neighbour, so survivors multiply more slowly than points do;
+    // unless most survive, and the bound is of no use at all.
+    const double exponent = std::log(survivors[i] + 1) / std::log(sample.rows());
+    const double expected = k * survivors[i] * std::pow(growth, exponent);
+    const double cost = (scanned + width) * kWidths[i] + expected * exact_cost;
+    if (cost < best_cost) best_cost = cost, best_width = kWidths[i];
+  }
+
+  Buffer chosen(best_width - 1, width);
+  Eigen::Map<Matrix>(chosen[0], chosen.rows(), width) = axes.leftCols(chosen.rows()).transpose();
+  return chosen;
+}
+
+}  // namespace nearclass

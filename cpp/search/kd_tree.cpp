@@ -1,0 +1,139 @@
+// nanoflann's kd-tree, for points of few dimensions.
+#include <nanoflann.hpp>
+#include <numeric>
+#include <vector>
+
+#include "search/index.hpp"
+#include "search/neighbours.hpp"
+
+namespace nearclass {
+namespace {
+
+// The reference as nanoflann reads it. Doubles make the tree exact at any scale or offset.
+template <class T>
+struct Cloud {
+  View<const T> points;
+  Workers* builders;  // null once the tree is built
+
+  std::size_t kdtree_get_point_count() const { return points.rows; }
+
+  double kdtree_get_pt(std::size_t row, std::size_t axis) const {
+    // The build has no hook for interrupts, but it reads every point at every level.
+    if (row % 16384 == 0 && builders) builders->checkpoint();
+    return points[row][axis];
+  }
+
+  template <class Box>
+  bool kdtree_get_bbox(Box&) const {
+    return false;
+  }
+};
+
+template <class T, int Width>
+struct SquaredEuclidean {
+  using ElementType = double;
+  using DistanceType = double;
+  View<const T> points;
+
+  explicit SquaredEuclidean(const Cloud<T>& cloud) : points(cloud.points) {}
+
+  double evalMetric(const double* query, Size row, Size width) const {
+    if (Width > 0) width = Width;
+    double total = 0;
+    for (Size axis = 0; axis < width; ++axis) {
+      total += accum_dist(query[axis], points.data[row * width + axis], axis);
+    }
+    return total;
+  }
+
+  double accum_dist(double a, double b, Size) const { return (a - b) * (a - b); }
+};
+
+struct ResultSet {
+  Nearest nearest;
+
+  // A little beyond the worst neighbour, so that nanoflann offers ties too.
+  double worstDist() const {
+    return nearest.worst() * (1 + 1e-12) + std::numeric_limits<double>::min();
+  }
+  bool addPoint(double distance, Size row) { return nearest.offer({distance, row}), true; }
+  bool full() const { return true; }
+  void sort() const {}
+};
+
+// Width is the number of dimensions, or -1 where only the run knows it.
+template <class T, int Width>
+class KdTree : public Index {
+ public:
+  KdTree(View<const T> reference, Workers& workers)
+      : cloud_{reference, &workers},
+        tree_(reference.columns, cloud_,
+              {kLeafSize, nanoflann::KDTreeSingleIndexAdaptorFlags::None,
+               reference.rows < 10'000 ? 1u : unsigned(workers.threads())}) {
+    cloud_.builders = nullptr;
+  }
+
+  void search(const Search& search, Workers& workers) const override {
+    const auto search_all = [&](auto queries) {
+      const std::vector<Size> order = grid_order(queries);
+      workers.for_each_run(queries.rows, 256, [&](Size first, Size count) {
+        std::vector<Neighbour> heap(search.rows.columns);
+        std::vector<double> point(queries.columns);
+        for (Size turn = first; turn < first + count; ++turn) {
+          if (Width < 0 || turn % 16 == 0) workers.checkpoint();
+          const Size query = order[turn];
+          std::copy_n(queries[query], queries.columns, point.begin());
+          ResultSet found{Nearest(search, query, heap.data())};
+          tree_.findNeighbors(found, point.data());
+          found.nearest.write_result();
+        }
+      });
+    };
+    std::visit(search_all, search.queries);
+  }
+
+  std::string describe() const override { return "kd-tree"; }
+
+ private:
+  static constexpr std::size_t kLeafSize = 16;
+
+  // Queries by their cell of a coarse grid. Neighbours then walk the tree alike, one after the
+  // other, and find it in cache.
+  template <class Query>
+  std::vector<Size> grid_order(View<const Query> queries) const {
+    const Size axes = std::min<Size>(queries.columns, 3);
+    const Size side = std::clamp<Size>(std::cbrt(queries.rows / 4), 1, 64);
+    const auto cell_of = [&](Size query) {
+      Size cell = 0;
+      for (Size axis = 0; axis < axes; ++axis) {
+        const auto [low, high] = tree_.root_bbox_[axis];
+        const double share = high > low ? (queries[query][axis] - low) / (high - low) : 0;
+        cell = cell * side + static_cast<Size>(std::clamp(share, 0.0, 0.999) * side);
+      }
+      return cell;
+    };
+    std::vector<Size> starts(side * side * side + 1), order(queries.rows);
+    for (Size query = 0; query < queries.rows; ++query) ++starts[cell_of(query) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (Size query = 0; query < queries.rows; ++query) order[starts[cell_of(query)]++] = query;
+    return order;
+  }
+
+  Cloud<T> cloud_;
+  nanoflann::KDTreeSingleIndexAdaptor<SquaredEuclidean<T, Width>, Cloud<T>, Width, Size> tree_;
+};
+
+template <class T>
+std::unique_ptr<Index> build(View<const T> reference, Workers& workers) {
+  if (reference.columns == 2) return std::make_unique<KdTree<T, 2>>(reference, workers);
+  if (reference.columns == 3) return std::make_unique<KdTree<T, 3>>(reference, workers);
+  return std::make_unique<KdTree<T, -1>>(reference, workers);
+}
+
+}  // namespace
+
+std::unique_ptr<Index> build_kd_tree(Points reference, Workers& workers) {
+  return std::visit([&](auto view) { return build(view, workers); }, reference);
+}
+
+}  // namespace nearclass

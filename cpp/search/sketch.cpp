@@ -1,0 +1,114 @@
+#include "search/sketch.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "search/axes.hpp"
+#include "simd/kernels.hpp"
+
+namespace nearclass {
+namespace {
+
+constexpr double kRoundoff = 0x1p-24;
+
+// Far outliers are clamped so that their squares fit a float. Clamping never lengthens a distance.
+constexpr float kFarthest = 0x1p40f;
+
+// Slightly short axes leave at least 1/8 of a point's length to the last coordinate, whose square
+// root would otherwise magnify rounding without limit. The bound holds for any axes this short.
+const float kAxisLength = std::sqrt(63.0f / 64);
+
+double median(std::vector<double>& values) {
+  const auto middle = values.begin() + values.size() / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+// Spreads a sample evenly over the rows.
+Size sampled_row(Size index, Size samples, Size rows) { return index * rows / samples; }
+
+}  // namespace
+
+Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
+    : centre_(width_of(reference)), width_(width_of(reference)) {
+  const Size rows = count_of(reference), full_width = width_;
+  std::visit([&](auto view) { choose_frame(view); }, reference);
+  slack_ = 2 * (full_width + 8) * kRoundoff;
+  if (!axes_may_pay(rows, full_width, workload)) return;
+
+  Buffer sample(std::min(rows, kAxisSample), full_width);
+  for (Size i = 0; i < sample.rows(); ++i) {
+    const Size row = sampled_row(i, sample.rows(), rows);
+    std::visit([&](auto view) { normalise(view[row], sample[i]); }, reference);
+  }
+  const Buffer axes = pruning_axes(sample, rows, workload.k, workers);
+  if (axes.rows() == 0) return;
+
+  width_ = axes.rows() + 1;
+  axes_ = transposed(axes, simd::kPadding);
+  std::for_each(axes_[0], axes_[full_width], [](float& value) { value *= kAxisLength; });
+  // The projection errs by at most sqrt(width) * full_width roundoffs of a point's length, and the
+  // last coordinate by ten times that. A squared distance then errs by four times their sum.
+  slack_ += 44 * std::sqrt(width_) * full_width * kRoundoff;
+}
+
+// Medians, so that a few outliers do not squeeze the other points into float's last digits.
+template <class T>
+void Sketcher::choose_frame(View<const T> reference) {
+  const Size samples = std::min<Size>(reference.rows, 63);
+  const auto sampled = [&](Size i) { return reference[sampled_row(i, samples, reference.rows)]; };
+  std::vector<double> values(samples), deviations(samples);
+  for (Size axis = 0; axis < reference.columns; ++axis) {
+    for (Size i = 0; i < samples; ++i) values[i] = sampled(i)[axis];
+    centre_[axis] = median(values);
+    for (Size i = 0; i < samples; ++i) {
+      deviations[i] = std::max(deviations[i], std::abs(sampled(i)[axis] - centre_[axis]));
+    }
+  }
+  const double spread = median(deviations);
+  if (spread > 1e-150) scale_ = 1 / spread;
+}
+
+template <class T>
+void Sketcher::normalise(const T* point, float* out) const {
+  const double* centre = centre_.data();
+  for (Size axis = 0, axes = centre_.size(); axis < axes; ++axis) {
+    const auto value = static_cast<float>((point[axis] - centre[axis]) * scale_);
+    const float capped = value < kFarthest ? value : kFarthest;
+    out[axis] = capped > -kFarthest ? capped : -kFarthest;
+  }
+}
+
+void Sketcher::sketch(Points points, Size first, View<float> out) const {
+  const auto normalise_rows = [&](Size from, View<float> target) {
+    for (Size i = 0; i < target.rows; ++i) {
+      std::visit([&](auto view) { normalise(view[from + i], target[i]); }, points);
+    }
+  };
+  if (axes_.rows() == 0) return normalise_rows(first, out);
+
+  const simd::Kernels& kernels = simd::kernels();
+  const Size full_width = axes_.rows(), padded = axes_.columns(), last = width_ - 1;
+  const Size run = std::min<Size>(out.rows, 48);
+  Buffer whole(run, full_width), projected(run, padded);
+  for (Size done = 0; done < out.rows; done += run) {
+    const Size count = std::min(run, out.rows - done);
+    normalise_rows(first + done, whole.view().slice(0, count));
+    kernels.multiply({{whole[0], full_width, 1},
+                      axes_[0],
+                      padded,
+                      projected[0],
+                      padded,
+                      count,
+                      full_width,
+                      padded});
+    for (Size i = 0; i < count; ++i) {
+      const float rest = kernels.dot(whole[i], whole[i], full_width) -
+                         kernels.dot(projected[i], projected[i], padded);
+      std::copy_n(projected[i], last, out[done + i]);
+      out[done + i][last] = std::sqrt(std::max(rest, 0.0f));
+    }
+  }
+}
+
+}  // namespace nearclass

@@ -1,0 +1,45 @@
+// Short float vectors whose distances are lower bounds on the true ones.
+//
+// A point is centred and scaled. Its sketch is its coordinates along the leading principal axes
+// and, last, the length of what those leave out. Where no short sketch would prune enough, the
+// sketch is the whole centred point.
+#pragma once
+
+#include <vector>
+
+#include "common/buffer.hpp"
+#include "search/index.hpp"
+
+namespace nearclass {
+
+class Sketcher {
+ public:
+  Sketcher(Points reference, Workload workload, Workers& workers);
+
+  Size width() const { return width_; }
+
+  // Sketches `out.rows` points, from row `first` on.
+  void sketch(Points points, Size first, View<float> out) const;
+
+  // No point within squared `distance` of a query has a computed sketch distance as large as this.
+  // `squared_length` is that of the query's sketch.
+  float reach(double distance, float squared_length) const {
+    const double scaled = distance * scale_ * scale_;
+    // Rounding errs by slack * (|query|^2 + |point|^2), and |point| <= |query| + sqrt(distance).
+    return static_cast<float>(scaled + slack_ * (3.0 * squared_length + 3.0 * scaled) + 1e-30);
+  }
+
+ private:
+  template <class T>
+  void choose_frame(View<const T> reference);
+  template <class T>
+  void normalise(const T* point, float* out) const;
+
+  std::vector<double> centre_;
+  double scale_ = 1;
+  Buffer axes_;  // one per column; empty where points are kept whole
+  Size width_;
+  double slack_;
+};
+
+}  // namespace nearclass

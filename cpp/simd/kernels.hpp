@@ -1,0 +1,73 @@
+// The SIMD kernels: one table of entry points per instruction set.
+//
+// Only pointers and plain structs cross this boundary. An inline function shared with a file built
+// for AVX could be the copy that the linker keeps, and then crash on a processor without AVX.
+#pragma once
+
+#include <cstdint>
+
+namespace nearclass::simd {
+
+using Size = std::int64_t;
+
+constexpr Size kPadding = 16;  // A "padded" length is a multiple of this, the widest vector.
+constexpr Size kBlock = 64;    // Reference points scanned together: one bit each of a mask.
+
+// Element (i, j) lies at data[i * row_step + j * column_step], so a transpose costs nothing.
+struct Strided {
+  const float* data;
+  Size row_step;
+  Size column_step;
+};
+
+// out = left * right, where left is rows x depth and right is depth x columns (padded).
+struct Product {
+  Strided left;
+  const float* right;
+  Size right_step;
+  float* out;
+  Size out_step;
+  Size rows, depth, columns;
+};
+
+// Scores chosen queries against one block of points: score = query . point + the point's bias.
+struct BlockScan {
+  const float* block;  // width + 1 rows of kBlock: the coordinates, then the biases
+  Size width;
+  const float* queries;  // `width` numbers each
+  const float* floors;   // by query
+  const int* chosen;     // `count` query numbers
+  Size count;
+  float* scores;         // out: count x kBlock
+  std::uint64_t* masks;  // out: for each chosen query, the points that score above its floor
+};
+
+// Picks the queries whose squared distance to a box is at most their reach.
+struct BoxTest {
+  const float* low;
+  const float* high;
+  Size width;
+  const float* queries;  // transposed: `width` rows of `count` (padded)
+  const float* reaches;  // by query
+  Size count;
+  int* chosen;  // out
+};
+
+struct Kernels {
+  const char* name;
+  void (*multiply)(const Product&);
+  void (*scan_block)(const BlockScan&);
+  std::uint64_t (*block_mask)(const float* scores, float floor);  // of kBlock scores
+  float (*block_maximum)(const float* scores);
+  Size (*test_box)(const BoxTest&);  // returns how many were chosen
+  float (*squared_distance)(const float* a, const float* b, Size length);
+  float (*dot)(const float* a, const float* b, Size length);
+  void (*subtract)(const float* a, const float* b, Size length, float* out);
+  void (*add_scaled)(const float* values, float weight, Size length, float* total);
+  float (*power_sum)(const float* values, Size padded_length, int power);
+};
+
+// The best table that this processor runs, or the one that NEARCLASS_SIMD names.
+const Kernels& kernels();
+
+}  // namespace nearclass::simd
