@@ -58,3 +58,20 @@ def root_mean_square(rows: Floats) -> float:
     if largest == 0:
         return 1.0
     return largest * float(np.sqrt(((rows / largest) ** 2).sum(axis=1).mean()))
+
+
+def within_spread(rows: Floats, codes: Ints, means: Floats) -> float:
+    """Return a row's mean squared distance from its class's true mean; 0 if it cannot be told."""
+    total = sum(((rows[chunk] - means[codes[chunk]]) ** 2).sum() for chunk in chunks(len(rows)))
+    return float(total) / max(len(rows) - len(np.unique(codes)), 1)
+
+
+def shrunk_means(means: Floats, counts: Ints, spread: float) -> Floats:
+    """Draw each mean towards the centre by as much as it is noise (empirical Bayes).
+
+    In many dimensions, the mean of a few rows is far from every other row, and would never win.
+    """
+    centre, noise = means.mean(axis=0), spread / counts
+    between = ((means - centre) ** 2).sum() / max(len(means) - 1, 1)
+    signal = max(between - noise.mean(), between / 10, 1e-300)
+    return centre + (signal / (signal + noise))[:, None] * (means - centre)

@@ -97,15 +97,20 @@ def fit_whitening(X: Floats, codes: Ints, recipe: Recipe) -> Whitening:
 
 
 def candidate_recipes(
-    width: int, for_embeddings: Recipe, shrinkage: Any, normalize: Any
+    shape: tuple[int, ...], for_embeddings: Recipe, shrinkage: Any, normalize: Any
 ) -> list[Recipe]:
     """List the recipes that the user's settings allow, the preferred one first.
 
     That is `for_embeddings` on wide rows. Narrow ones are taken for a table in mixed units.
     """
+    n_rows, width = shape
     first = for_embeddings if width >= _EMBEDDING_WIDTH else Recipe(True, 0.1, False)
     if shrinkage == "auto":
-        shrinkages = sorted(_SHRINKAGES, key=lambda value: abs(np.log10(value / first.shrinkage)))
+        # With few rows a column, light shrinkage whitens noise: the fitted rows come out much
+        # tighter than new ones.
+        preferred, least = max(first.shrinkage, 10 * width / n_rows), 2 * width / n_rows
+        allowed = {preferred, *(max(value, least) for value in _SHRINKAGES)}
+        shrinkages = sorted(allowed, key=lambda value: (abs(np.log10(value / preferred)), value))
     else:
         shrinkages = [check_number(shrinkage, "shrinkage, unless 'auto',", 1e-6)]
     if normalize not in ("auto", True, False):

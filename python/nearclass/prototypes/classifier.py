@@ -13,7 +13,12 @@ from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes
 from nearclass.prototypes._base import PrototypeModel
 from nearclass.prototypes._shares import Shares, cautious_shares, presence
 from nearclass.prototypes._shift import Shift, estimate_shift
-from nearclass.prototypes._statistics import class_means, root_mean_square
+from nearclass.prototypes._statistics import (
+    class_means,
+    root_mean_square,
+    shrunk_means,
+    within_spread,
+)
 from nearclass.prototypes._whitening import (
     Recipe,
     Whitening,
@@ -65,7 +70,7 @@ class PrototypeClassifier(PrototypeModel):
     def _fit(self, X: Floats, codes: Ints) -> None:
         self.step_ = check_number(self.step, "step", high=1.0)
         rng = np.random.default_rng(self.random_state)
-        recipes = candidate_recipes(X.shape[1], _PREFERRED, self.shrinkage, self.normalize)
+        recipes = candidate_recipes(X.shape, _PREFERRED, self.shrinkage, self.normalize)
         recipe = choose_recipe(X, codes, recipes, rng)
         self.whitening_, self.fitted_prototypes_ = _fit_prototypes(X, codes, recipe)
         self._forget_adaptation()
@@ -87,7 +92,7 @@ class PrototypeClassifier(PrototypeModel):
         between = root_mean_square(points - points.mean(axis=0)) ** 2
         if not folds:  # one image a class: guess that classes are as wide as they are far apart
             self.spread_, self.linear_spread_ = between, root_mean_square(self.linear_means_) ** 2
-            self.temperature_, self.held_out_distance_ = between / 4, between**0.5
+            self.temperature_, self.held_out_distance_ = between / 4, float("nan")
             return
         scores, truth, linear_squares = map(np.concatenate, zip(*folds, strict=True))
         squares = np.maximum(-2 * scores, 1e-12 * between)
@@ -137,5 +142,7 @@ class PrototypeClassifier(PrototypeModel):
 
 def _fit_prototypes(X: Floats, codes: Ints, recipe: Recipe) -> tuple[Whitening, Prototypes]:
     whitening, counts = fit_whitening(X, codes, recipe), np.bincount(codes)
-    points = class_means(whitening.compact(X), codes, len(counts))
+    rows = whitening.compact(X)
+    means = class_means(rows, codes, len(counts))
+    points = shrunk_means(means, counts, within_spread(rows, codes, means))
     return whitening, Prototypes(points, np.zeros(len(counts)), GUESSES_PER_LABEL * counts)

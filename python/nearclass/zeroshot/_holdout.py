@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nearclass._checks import Ints
 from nearclass.prototypes._statistics import ranks_in_class
+from nearclass.prototypes._whitening import held_out_rows
 
 MIN_SEEN_CLASSES = 4
 
@@ -24,7 +25,7 @@ class Holdout:
     Attributes:
         train: Rows to fit on.
         test: Rows to score.
-        classes: The classes that take part, which are the truly seen ones.
+        classes: The classes that take part.
         seen: For each of `classes`, whether it has rows in `train`.
         train_codes, test_codes: Each row's position in `classes`.
     """
@@ -53,3 +54,12 @@ def holdouts(codes: Ints, rng: np.random.Generator) -> list[Holdout]:
         test = np.sort(test[by_rank[:_MAX_TEST_ROWS]])
         splits.append(Holdout(train, test, classes, seen, codes[train], codes[test]))
     return splits
+
+
+def row_holdouts(codes: Ints, seen: NDArray[np.bool_], rng: np.random.Generator) -> list[Holdout]:
+    """Return splits that hold out rows only, and keep all classes as they really are."""
+    classes = np.arange(len(seen))
+    splits = ((np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out_rows(codes, rng))
+    return [
+        Holdout(train, test, classes, seen, codes[train], codes[test]) for train, test in splits
+    ]

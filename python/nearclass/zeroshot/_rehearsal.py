@@ -1,7 +1,7 @@
 """Choosing `ZeroShotClassifier`'s settings by letting seen classes play the unseen."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,16 @@ from numpy.typing import NDArray
 from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints
 from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes, move_prototypes
-from nearclass.prototypes._statistics import class_means, ranks_in_class
+from nearclass.prototypes._statistics import (
+    class_means,
+    ranks_in_class,
+    shrunk_means,
+    within_spread,
+)
 from nearclass.prototypes._whitening import Recipe, fit_whitening
 from nearclass.zeroshot._holdout import Holdout
 from nearclass.zeroshot._regression import Regression
-from nearclass.zeroshot._unseen_shares import Confusion
+from nearclass.zeroshot._unseen_shares import Confusion, novelty
 from nearclass.zeroshot.calibration import Tradeoff, choose_gamma
 
 _STEPS = (1.0, 0.5, 0.25, 0.0)
@@ -38,53 +43,70 @@ class Settings:
     unseen_inertia: float = 15.0
     confusion: Confusion = Confusion()  # noqa: RUF009 (frozen)
 
-    def place(self, means: Floats, counts: Ints, attributes: Floats) -> Prototypes:
-        """Return every class's prototype; those with a count of 0 come from their attributes."""
-        seen, points = counts > 0, means.copy()
-        points[~seen] = self.regression.blends(attributes[seen], attributes[~seen]) @ means[seen]
-        inertia = np.where(seen, counts, self.unseen_inertia)
-        return Prototypes(points, np.where(seen, -self.handicap, 0.0), inertia)
+
+@dataclass(frozen=True)
+class SeenClasses:
+    """All that is kept of the labelled rows, once whitened. Unseen classes have a count of 0."""
+
+    means: Floats
+    counts: Ints
+    spread: float
+
+    @classmethod
+    def of(cls, rows: Floats, codes: Ints, n_classes: int) -> "SeenClasses":
+        means = class_means(rows, codes, n_classes)
+        return cls(
+            means, np.bincount(codes, minlength=n_classes), within_spread(rows, codes, means)
+        )
+
+    def shrunk(self) -> Floats:
+        seen = self.counts > 0
+        return shrunk_means(self.means[seen], self.counts[seen], self.spread)
+
+    def prototypes(self, attributes: Floats, settings: Settings) -> Prototypes:
+        """Place every class: the seen by their rows, the unseen by their attributes."""
+        seen, points = self.counts > 0, np.empty_like(self.means)
+        blends = settings.regression.blends(attributes[seen], attributes[~seen])
+        points[seen], points[~seen] = self.shrunk(), blends @ self.means[seen]
+        inertia = np.where(seen, GUESSES_PER_LABEL * self.counts, settings.unseen_inertia)
+        return Prototypes(points, np.where(seen, -settings.handicap, 0.0), inertia)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One holdout, whitened and summarised without its held-out rows."""
+    """A model's ingredients, made without some held-out `rows`, and those rows' `codes`."""
 
-    means: Floats
-    counts: Ints
+    classes: SeenClasses
     attributes: Floats
     rows: Floats
     codes: Ints
 
     @classmethod
     def of(cls, X: Floats, attributes: Floats, split: Holdout, recipe: Recipe) -> "Stage":
-        train, n_classes = X[split.train], len(split.classes)
+        train = X[split.train]
         whitening = fit_whitening(train, split.train_codes, recipe)
-        return cls(
-            class_means(whitening.compact(train), split.train_codes, n_classes),
-            np.bincount(split.train_codes, minlength=n_classes),
-            attributes[split.classes],
-            whitening.compact(X[split.test]),
-            split.test_codes,
-        )
+        classes = SeenClasses.of(whitening.compact(train), split.train_codes, len(split.classes))
+        rows = whitening.compact(X[split.test])
+        return cls(classes, attributes[split.classes], rows, split.test_codes)
 
     @property
     def seen(self) -> NDArray[np.bool_]:
-        return self.counts > 0
+        return self.classes.counts > 0
 
     def prototypes(self, settings: Settings) -> Prototypes:
-        return settings.place(self.means, self.counts, self.attributes)
+        return self.classes.prototypes(self.attributes, settings)
 
 
 def choose_regression(stages: list[Stage], candidates: list[Regression]) -> Regression:
     """Return the candidate with the largest area under the seen–unseen curve."""
     areas = np.zeros(len(candidates))
     for stage in stages:
-        seen, means = stage.seen, stage.means[stage.seen]
+        seen, means = stage.seen, stage.classes.means[stage.seen]
         # An unseen prototype blends the seen ones, and so do its products with the rows.
         products, gram = stage.rows @ means.T, means @ means.T
         costs = np.empty((len(products), len(seen)))
-        costs[:, seen] = gram.diagonal() / 2 - products
+        shrunk = stage.classes.shrunk()
+        costs[:, seen] = (shrunk**2).sum(axis=1) / 2 - stage.rows @ shrunk.T
         for index, candidate in enumerate(candidates):
             blends = candidate.blends(stage.attributes[seen], stage.attributes[~seen])
             costs[:, ~seen] = (blends @ gram * blends).sum(axis=1) / 2 - products @ blends.T
@@ -147,6 +169,19 @@ def choose_step(
     return _STEPS[best], float(mean[best])
 
 
+def with_true_rivals(stages: list[Stage], settings: Settings, temperature: float) -> Settings:
+    """Measure again how unseen the seen rows look, now against the classes that really are.
+
+    This part of the confusion needs no pretence, and it decides whether a batch seems to hold
+    unseen classes at all.
+    """
+    if not stages or stages[0].seen.all():
+        return settings
+    logits = np.concatenate([s.prototypes(settings).scores(s.rows) for s in stages]) / temperature
+    on_seen = float(novelty(logits, stages[0].seen).mean())
+    return replace(settings, confusion=replace(settings.confusion, on_seen=on_seen))
+
+
 def _batches(stage: Stage, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]:
     """Yield a full mixed batch, and the kinds on which adapting goes wrong most easily."""
     yield "mixed", np.arange(len(stage.codes))
@@ -167,7 +202,7 @@ def _errors(stage: Stage, prototypes: Prototypes) -> tuple[float, float]:
     """Return the held-out rows' spread, and the squared error of the predicted prototypes."""
     counts = np.bincount(stage.codes, minlength=len(stage.seen))
     means = class_means(stage.rows, stage.codes, len(counts))
-    centres = np.where(stage.seen[:, None], stage.means, means)
+    centres = np.where(stage.seen[:, None], prototypes.points, means)
     spread = ((stage.rows - centres[stage.codes]) ** 2).sum(axis=1).mean()
     errors = ((means - prototypes.points) ** 2).sum(axis=1)
     return float(spread), float(errors[~stage.seen & (counts > 0)].mean())

@@ -16,7 +16,7 @@ from nearclass.prototypes._shares import (
 )
 from nearclass.prototypes._statistics import class_weights
 
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = 0.001
 _LEAST_CONTRAST = 0.02
 
 
@@ -35,12 +35,12 @@ class Confusion:
 
     @classmethod
     def measure(cls, logits: Floats, codes: Ints, seen: NDArray[np.bool_]) -> "Confusion":
-        novelty, novel = expit(_unseen_log_odds(logits, seen)), ~seen[codes]
+        chances, novel = novelty(logits, seen), ~seen[codes]
         shares = likeliest_shares(
             softmax(logits[novel][:, ~seen], axis=1), class_weights(codes[novel])
         )
-        on_seen = 0.0 if novel.all() else float(novelty[~novel].mean())
-        return cls(on_seen, float(novelty[novel].mean()), unevenness(shares))
+        on_seen = 0.0 if novel.all() else float(chances[~novel].mean())
+        return cls(on_seen, float(chances[novel].mean()), unevenness(shares))
 
     def estimate_shares(self, logits: Floats, seen: NDArray[np.bool_]) -> Shares:
         """Estimate a batch's class shares, correcting for this confusion.
@@ -60,6 +60,11 @@ class Confusion:
             shares[seen] = (1 - total) / seen.sum()
             discounts[~seen] = presence(shares)[~seen]
         return Shares(shares, (~seen).astype(np.int64), discounts)
+
+
+def novelty(logits: Floats, seen: NDArray[np.bool_]) -> Floats:
+    """Return each row's probability of being of some unseen class."""
+    return expit(_unseen_log_odds(logits, seen))
 
 
 def _unseen_log_odds(logits: Floats, seen: NDArray[np.bool_]) -> Floats:

@@ -8,12 +8,20 @@ from nearclass._checks import Floats, Ints, check_number
 from nearclass.prototypes._adaptation import Prototypes
 from nearclass.prototypes._base import PrototypeModel
 from nearclass.prototypes._shares import Shares
-from nearclass.prototypes._statistics import class_means, root_mean_square
+from nearclass.prototypes._statistics import root_mean_square
 from nearclass.prototypes._whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
 from nearclass.zeroshot._base import AttributeClassifier
-from nearclass.zeroshot._holdout import holdouts
+from nearclass.zeroshot._holdout import Holdout, holdouts, row_holdouts
 from nearclass.zeroshot._regression import candidate_regressions
-from nearclass.zeroshot._rehearsal import Settings, Stage, choose_regression, choose_step, measure
+from nearclass.zeroshot._rehearsal import (
+    SeenClasses,
+    Settings,
+    Stage,
+    choose_regression,
+    choose_step,
+    measure,
+    with_true_rivals,
+)
 
 _PREFERRED = Recipe(standardize=False, shrinkage=1.0, normalize=True)
 _UNREHEARSED_STEP = 0.5
@@ -64,31 +72,34 @@ class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
         handicap = _unless_auto(self.handicap, "handicap", -np.inf)
         step = _unless_auto(self.step, "step", 0.0, 1.0)
         rng = np.random.default_rng(self.random_state)
-        recipes = candidate_recipes(X.shape[1], _PREFERRED, self.shrinkage, self.normalize)
+        recipes = candidate_recipes(X.shape, _PREFERRED, self.shrinkage, self.normalize)
         recipe = choose_recipe(X, codes, recipes, rng)
         self.whitening_ = fit_whitening(X, codes, recipe)
-        rows = self.whitening_.compact(X)
-        means = class_means(rows, codes, len(self.classes_))
+        classes = SeenClasses.of(self.whitening_.compact(X), codes, len(self.classes_))
+        self.seen_means_ = classes.means[self.seen_]
+
+        def staged(splits: list[Holdout]) -> list[Stage]:
+            return [Stage.of(X, self.attributes_, split, recipe) for split in splits]
 
         self.step_ = _UNREHEARSED_STEP if step is None else step
         self.rehearsed_gain_: float | None = None
         if self._can_validate():
-            stages = [Stage.of(X, self.attributes_, s, recipe) for s in holdouts(codes, rng)]
-            self.settings_, self.temperature_, self.spread_, self.held_out_distance_ = measure(
+            stages = staged(holdouts(codes, rng))
+            settings, self.temperature_, self.spread_, self.held_out_distance_ = measure(
                 stages, choose_regression(stages, regressions), handicap
             )
             if step is None:
                 self.step_, self.rehearsed_gain_ = choose_step(
-                    stages, self.settings_, self.temperature_, rng
+                    stages, settings, self.temperature_, rng
                 )
         else:
-            self.settings_ = Settings(regressions[0], handicap or 0.0)
-            self.held_out_distance_ = root_mean_square(rows - means[codes])
-            self.spread_ = self.held_out_distance_**2
-            self.temperature_ = self.spread_ / np.sqrt(X.shape[1])
-
-        counts = np.bincount(codes, minlength=len(means))
-        self.fitted_prototypes_ = self.settings_.place(means, counts, self.attributes_)
+            settings = Settings(regressions[0], handicap or 0.0)
+            self.spread_ = classes.spread or root_mean_square(self.seen_means_) ** 2
+            self.temperature_ = self.spread_ / X.shape[1] ** 0.5
+            self.held_out_distance_ = float("nan")
+        stages = staged(row_holdouts(codes, self.seen_, rng))
+        self.settings_ = with_true_rivals(stages, settings, self.temperature_)
+        self.fitted_prototypes_ = classes.prototypes(self.attributes_, self.settings_)
         self._forget_adaptation()
 
     def _shares(self, logits: Floats) -> Shares:
@@ -108,7 +119,7 @@ class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
 
     def _insert(self, descriptors: Floats, order: Ints) -> None:
         blends = self.settings_.regression.blends(self.attributes_[self.seen_], descriptors)
-        points = blends @ self.fitted_prototypes_.points[self.seen_]
+        points = blends @ self.seen_means_
         inertia = np.full(len(points), self.settings_.unseen_inertia)
 
         def extended(old: Prototypes) -> Prototypes:

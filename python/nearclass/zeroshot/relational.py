@@ -186,7 +186,7 @@ class RelationalZSL(AttributeClassifier):
             softmax(before / self.temperature_, axis=1),
             softmax(self._scores(X) / self.temperature_, axis=1),
             self.classes_,
-            distances.min(axis=1).mean() / reference if reference > 0 else 1.0,
+            distances.min(axis=1).mean() / reference if reference > 0 else np.nan,
         )
 
     def _move(
