@@ -102,6 +102,12 @@ def test_predictions_survive_the_end_of_a_worker(cluster, tmp_path, monkeypatch)
     np.testing.assert_array_equal(spread, model.decision_function(target))
 
 
+def test_a_task_that_ends_its_workers_is_an_error_not_a_hang(two_workers, cluster, monkeypatch):
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    with workers(**two_workers), pytest.raises(ChildProcessError, match="a worker ended"):
+        list(parallel_map(worker_jobs.fatal, None, ["fine", "fatal"]))
+
+
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     monkeypatch.setattr(_parallel, "CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:

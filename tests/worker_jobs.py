@@ -34,6 +34,11 @@ def most_threads(shared, piece):
     return max(pool["num_threads"] for pool in threadpool_info())
 
 
+def fatal(shared, piece):
+    if piece == "fatal":
+        os._exit(1)
+
+
 class DieMidway(WorkerPlugin):
     """Ends the first worker to begin its second task, and leaves `marker` as the proof."""
 

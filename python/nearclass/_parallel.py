@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import chain, islice
@@ -64,11 +65,16 @@ def parallel_map(
 def _fan_out(
     backend: Any, function: Callable[[Any, Any], Result], shared: Any, pieces: Iterable[Any]
 ) -> Iterator[Result]:
-    with _deliver(shared, backend) as fetch:
+    with _deliver(shared, backend) as (fetch, options):
         # The piece is bound, not passed: joblib would scatter an argument to one Dask worker,
         # and it would be lost with that worker.
         tasks = (joblib.delayed(partial(_run, function, fetch, piece))() for piece in pieces)
-        yield from joblib.Parallel(return_as="generator", batch_size=1)(tasks)
+        try:
+            yield from joblib.Parallel(return_as="generator", batch_size=1, **options)(tasks)
+        except BrokenExecutor as error:
+            raise ChildProcessError(
+                "a worker ended in mid-task, perhaps for lack of memory: use fewer on each machine"
+            ) from error
 
 
 def _run(function: Callable[[Any, Any], Result], fetch: Callable[[], Any], piece: Any) -> Result:
@@ -77,21 +83,21 @@ def _run(function: Callable[[Any, Any], Result], fetch: Callable[[], Any], piece
 
 
 @contextmanager
-def _deliver(shared: Any, backend: Any) -> Iterator[Callable[[], Any]]:
-    """Put `shared` within the workers' reach, and give a small function that gets it there."""
+def _deliver(shared: Any, backend: Any) -> Iterator[tuple[Callable[[], Any], dict[str, Any]]]:
+    """Put `shared` within reach: give a small function that fetches it, and joblib's options."""
     if hasattr(backend, "client"):
-        from nearclass._cluster import on_every_worker
+        from nearclass._cluster import ClusterBackend, on_every_worker
 
         with on_every_worker(backend.client, shared) as fetch:
-            yield fetch
+            yield fetch, {"backend": ClusterBackend(client=backend.client), "n_jobs": -1}
     elif isinstance(backend, LokyBackend):
         with tempfile.TemporaryDirectory(prefix="nearclass-") as folder:
             path = Path(folder, "shared.pickle")
             # The wrapper lets a class defined in a script or notebook travel too.
             path.write_bytes(pickle.dumps(joblib.wrap_non_picklable_objects([shared], False)))
-            yield partial(_read_once, path)
+            yield partial(_read_once, path), {}
     else:
-        yield lambda: shared
+        yield (lambda: shared), {}
 
 
 @lru_cache(maxsize=1)
