@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from nearclass.cli import reproduce_zero_shot
 from nearclass.cli.common import add_worker_options, count, emit, say
 
 _OFFICE = {
@@ -29,6 +30,7 @@ def add_parser(subparsers: Any) -> None:
     add_worker_options(common)
     for name in _OFFICE:
         _add_office_parser(papers, common, name)
+    reproduce_zero_shot.add_parser(papers, common)
 
 
 def _add_office_parser(papers: Any, common: argparse.ArgumentParser, name: str) -> None:

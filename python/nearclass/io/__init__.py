@@ -6,11 +6,13 @@ from nearclass.io.folders import ImageFolder, list_images
 from nearclass.io.images import UnusableImageError, read_image
 from nearclass.io.matlab import read_mat
 from nearclass.io.names import match_names
+from nearclass.io.xlsa import ZeroShotData, read_xlsa
 
 __all__ = [
     "FeatureSet",
     "ImageFolder",
     "UnusableImageError",
+    "ZeroShotData",
     "list_images",
     "match_names",
     "open_bags",
@@ -19,5 +21,6 @@ __all__ = [
     "read_image",
     "read_labels",
     "read_mat",
+    "read_xlsa",
     "write_bags",
 ]

@@ -10,6 +10,7 @@ from nearclass._checks import Floats, Ints, as_real_array, some_of
 
 _EM_ROUNDS = 30
 _NOISE_MARGIN = 1.5
+_SAMPLING_MARGIN = 4.0  # uncertain rows carry less evidence than counting them would suggest
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def cautious_shares(probabilities: Floats, weights: Floats, noise: float) -> Flo
     Acting on that would hand a weak class's rows to its strong neighbour.
     """
     shares = likeliest_shares(probabilities, weights)
-    expected = _NOISE_MARGIN * (noise + len(shares) / max(float(weights.sum()), 1e-9))
+    sampling = len(shares) / max(float(weights.sum()), 1e-9)
+    expected = _NOISE_MARGIN * noise + _SAMPLING_MARGIN * sampling
     doubt = (expected / max(unevenness(shares), expected)) ** 2
     return (1 - doubt) * shares + doubt / len(shares)
 

@@ -119,7 +119,7 @@ class PrototypeClassifier(PrototypeModel):
         return replace(fitted, inertia=GUESSES_PER_LABEL * self.spread_ / errors)
 
     def _drift(self, rows: Floats, codes: Ints) -> float:
-        """Return the mean squared gap between prototypes and these class means, well beyond chance."""
+        """Return the mean squared gap from prototypes to these class means, well beyond chance."""
         points = self.fitted_prototypes_.points
         counts = np.bincount(codes, minlength=len(points))
         gaps = ((class_means(rows, codes, len(points)) - points) ** 2).sum(axis=1)

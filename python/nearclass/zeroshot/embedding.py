@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nearclass._checks import Floats, as_matrix, check_integer, check_number
 from nearclass.prototypes._statistics import root_mean_square
 
-_LEARNING_RATE = 0.01
+_LEARNING_RATE = 0.3  # about the length of a whole layer's first steps
 _EPOCHS_PER_CHECK = 20
 
 
@@ -196,7 +196,7 @@ def _adam(
         loss, gradients = loss_and_gradients()
         yield loss
         energies += 0.01 * (np.array([np.vdot(g, g) for g in gradients]) - energies)
-        rate = 30 * _LEARNING_RATE * (1 - 0.99**epoch) ** 0.5 / (1 - 0.9**epoch)
+        rate = _LEARNING_RATE * (1 - 0.99**epoch) ** 0.5 / (1 - 0.9**epoch)
         for layer, velocity, gradient, energy in zip(
             layers, velocities, gradients, energies, strict=True
         ):

@@ -1,0 +1,112 @@
+"""Two zero-shot methods built on classifiers of the seen data: DAP and ConSE."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import cosine_similarity
+
+from nearclass._checks import Floats, Ints, check_integer, check_number
+from nearclass.baselines.attribute_base import AttributeBaseline, principal_axes
+
+_MAX_ITERATIONS = 1000
+
+
+class DAP(AttributeBaseline):
+    """Lampert et al.'s direct attribute prediction (2009).
+
+    An attribute is present where it exceeds its mean over the seen classes. One logistic
+    regression predicts each, and a class scores Σ log p(its value | image) / p(its value).
+
+    Args:
+        class_attributes: Maps every class, seen or not, to a vector.
+        C: The inverse strength of the regressions' penalty, as in scikit-learn.
+    """
+
+    def __init__(self, class_attributes: Any, *, C: float = 10.0) -> None:
+        self.class_attributes = class_attributes
+        self.C = C
+
+    def _learn(self, X: Floats, signatures: Floats, codes: Ints) -> None:
+        self.thresholds_ = signatures.mean(axis=0)
+        present = signatures > self.thresholds_
+        self.informative_ = present.any(axis=0) & ~present.all(axis=0)
+        if not self.informative_.any():
+            raise ValueError("no attribute differs between the seen classes")
+        present = present[:, self.informative_]
+        self.priors_ = present.mean(axis=0)
+        self.weights_, self.intercepts_ = _logistic_regressions(
+            X, present[codes], check_number(self.C, "C", 1e-9)
+        )
+
+    def _scores(self, X: Floats) -> Floats:
+        present = (self._signatures() > self.thresholds_)[:, self.informative_]
+        logits = self._features(X) @ self.weights_ + self.intercepts_
+        if_present = -np.logaddexp(0, -logits) - np.log(self.priors_)
+        if_absent = -np.logaddexp(0, logits) - np.log1p(-self.priors_)
+        return if_present @ present.T + if_absent @ ~present.T
+
+
+class ConSE(AttributeBaseline):
+    """Norouzi et al.'s convex combination of semantic embeddings (2014).
+
+    An image's attributes are those of its likeliest seen classes, weighted by their probabilities
+    under a logistic regression. A class scores its cosine with them.
+
+    Args:
+        class_attributes: Maps every class, seen or not, to a vector.
+        C: The inverse strength of the regression's penalty, as in scikit-learn.
+        n_top: How many seen classes are combined.
+    """
+
+    def __init__(self, class_attributes: Any, *, C: float = 10.0, n_top: int = 10) -> None:
+        self.class_attributes = class_attributes
+        self.C = C
+        self.n_top = n_top
+
+    def _learn(self, X: Floats, signatures: Floats, codes: Ints) -> None:
+        check_integer(self.n_top, "n_top")
+        model = LogisticRegression(C=check_number(self.C, "C", 1e-9), max_iter=_MAX_ITERATIONS)
+        model.fit(X, codes)
+        self.weights_, self.intercepts_ = model.coef_.T, model.intercept_
+
+    def _scores(self, X: Floats) -> Floats:
+        logits = self._features(X) @ self.weights_ + self.intercepts_
+        if logits.shape[1] == 1:  # of two classes, scikit-learn scores only the second
+            logits = np.hstack([np.zeros_like(logits), logits])
+        np.put_along_axis(logits, np.argsort(-logits, axis=1)[:, self.n_top :], -np.inf, axis=1)
+        signatures = self._signatures()
+        return cosine_similarity(softmax(logits, axis=1) @ signatures[self.seen_], signatures)
+
+
+def _logistic_regressions(X: Floats, targets: Any, C: float) -> tuple[Floats, Floats]:
+    """Fit one regression per column of `targets`, all at once; return weights and intercepts.
+
+    scikit-learn would read `X` once per attribute and iteration, rather than once per iteration.
+    Scaling each principal axis by the curvature along it leaves L-BFGS a few dozen iterations.
+    """
+    variances, axes = principal_axes(X)
+    penalty = 1 / (C * len(X))
+    scales = 1 / np.sqrt(variances / 5 + penalty)
+    design = np.column_stack([X @ (axes * scales), np.full(len(X), 2.0)])
+    penalties = np.append(penalty * scales**2, 0)[:, None]
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(design.shape[1], -1)
+        logits = design @ weights
+        loss = (np.logaddexp(0, logits) - targets * logits).sum() / len(X)
+        gradient = design.T @ (expit(logits) - targets) / len(X) + penalties * weights
+        return loss + (penalties * weights**2).sum() / 2, gradient.ravel()
+
+    start = np.zeros(design.shape[1] * targets.shape[1])
+    options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-7}
+    result = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    if not result.success:
+        message = f"DAP's regressions did not converge: {result.message}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    weights = result.x.reshape(design.shape[1], -1)
+    return (axes * scales) @ weights[:-1], 2 * weights[-1]

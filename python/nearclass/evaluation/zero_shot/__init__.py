@@ -1,0 +1,1 @@
+"""The experiments of the zero-shot paper (Das and Lee, 2019)."""
