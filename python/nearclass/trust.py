@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 
 from nearclass._checks import Floats, Ints, check_integer, check_number, some_of
 
@@ -20,9 +21,9 @@ __all__ = [
     "worth_labelling",
 ]
 
-_SURE_SHARE = 0.25  # of a batch: the predictions that the fitted model was surest of
+_SURE = 0.8  # the probability from which a prediction counts as sure
 _MIN_EVIDENCE = 5  # fewer overturned predictions than this show nothing
-_MAX_OVERTURNED = 0.25
+_ALWAYS_TOLERATED = 0.1  # of the sure predictions, for no model is as sure in a new domain
 
 
 class AdaptationWarning(UserWarning):
@@ -37,9 +38,9 @@ class AdaptationCheck:
         domain_gap: The target's mean distance to the nearest fitted class, over that of held-out
             source images. About 1 for one domain, larger as they part; NaN if none was held out.
         changed: The share of the batch whose predicted class changed.
-        overturned: That share among the quarter of the batch that the fitted model was surest of.
+        overturned: That share among the sure predictions, which had a probability of 0.8 or more.
         collapsed: Classes that lost nearly all of their predictions, the sure ones included.
-        probably_hurt: Whether these signs point to a worse model.
+        probably_hurt: Whether more sure predictions were overturned than can have been wrong.
     """
 
     domain_gap: float
@@ -53,7 +54,8 @@ class AdaptationCheck:
             "" if math.isnan(self.domain_gap) else f"domain gap {self.domain_gap:.2f} (1 is none); "
         )
         return (
-            f"{gap}{self.changed:.0%} of predictions changed, {self.overturned:.0%} of the surest; "
+            f"{gap}{self.changed:.0%} of predictions changed, "
+            f"{self.overturned:.0%} of the sure ones; "
             + (f"collapsed: {some_of(self.collapsed)}" if self.collapsed else "no class collapsed")
         )
 
@@ -63,27 +65,47 @@ def check_adaptation(
 ) -> AdaptationCheck:
     """Compare a batch's probabilities before and after adapting, and warn if it probably hurt.
 
-    Adapting is meant to change doubtful predictions, however many those are. It is suspect when it
-    overturns the surest ones, which are the likeliest to have been right.
+    Adapting is meant to change doubtful predictions, however many. Of the sure ones, only as many
+    can be put right as were wrong, so overturning twice that number is a certain loss. The limit
+    here is three times the number that the probabilities imply, since a shift makes them hopeful.
     """
-    old, new = before.argmax(axis=1), after.argmax(axis=1)
-    sure = np.argsort(-_margins(before), kind="stable")[: math.ceil(_SURE_SHARE * len(old))]
-    lost = old[sure] != new[sure]
-    old_counts, new_counts, sure_losses = (
-        np.bincount(codes, minlength=len(classes)) for codes in (old, new, old[sure][lost])
+    old, new, confidence = before.argmax(axis=1), after.argmax(axis=1), before.max(axis=1)
+    sure = confidence >= _SURE
+    lost = sure & (old != new)
+    limit = max(3 * (1 - confidence[sure]).sum(), _ALWAYS_TOLERATED * sure.sum(), _MIN_EVIDENCE - 1)
+    old_counts, new_counts, losses = (
+        np.bincount(codes, minlength=len(classes)) for codes in (old, new, old[lost])
     )
-    collapsed = classes[(sure_losses >= _MIN_EVIDENCE) & (new_counts <= old_counts / 10)].tolist()
+    collapsed = classes[(losses >= _MIN_EVIDENCE) & (new_counts <= old_counts / 10)]
     check = AdaptationCheck(
         domain_gap=float(domain_gap),
         changed=float((old != new).mean()),
-        overturned=float(lost.mean()),
-        collapsed=tuple(collapsed),
-        probably_hurt=bool(lost.sum() >= _MIN_EVIDENCE and lost.mean() > _MAX_OVERTURNED),
+        overturned=float(lost.sum() / max(sure.sum(), 1)),
+        collapsed=tuple(collapsed.tolist()),
+        probably_hurt=bool(lost.sum() > limit),
     )
     if check.probably_hurt:
         message = f"adapting probably hurt ({check}). Label a few items, and compare both models"
         warnings.warn(message, AdaptationWarning, stacklevel=2)
     return check
+
+
+def matching_temperature(scores: Floats, confidence: float) -> float:
+    """Return the softmax temperature at which the rows' best classes average `confidence`.
+
+    Adapting pulls the classes onto the batch, which sharpens the scores more than it improves them.
+    """
+    behind = scores - scores.max(axis=1, keepdims=True)
+    spread = -float(behind[np.isfinite(behind)].mean()) or 1.0
+
+    def miss(log_ratio: float) -> float:
+        best = 1 / np.exp(behind / (spread * np.exp(log_ratio))).sum(axis=1)
+        return float(best.mean()) - confidence
+
+    low, high = -10.0, 5.0
+    if miss(low) <= 0 or miss(high) >= 0:
+        return spread * math.exp(low if miss(low) <= 0 else high)
+    return spread * math.exp(brentq(miss, low, high))
 
 
 def unadapted(model: Any) -> Any:
@@ -94,7 +116,8 @@ def unadapted(model: Any) -> Any:
         classifier._forget_adaptation()
     elif hasattr(classifier, "check_"):
         raise TypeError(f"{type(classifier).__name__} cannot undo adapting: fit it again")
-    vars(classifier).pop("check_", None)
+    for record in ("check_", "adaptation_"):
+        vars(classifier).pop(record, None)
     return earlier
 
 

@@ -34,7 +34,9 @@ def test_paths_arrays_and_images_give_the_same_unit_descriptors(photos, extracto
 
 def test_rootsift_products_are_the_hellinger_kernel_of_sift():
     pixels = toy_image("rings", 0)
-    sift = cv2.SIFT_create(1024).detectAndCompute(pixels[:, :, 0].copy(), None)[1]
+    sift = cv2.SIFT_create(300, contrastThreshold=0.005).detectAndCompute(
+        pixels[:, :, 0].copy(), None
+    )[1]
     sift /= sift.sum(axis=1, keepdims=True)
     (bag,) = RootSIFT(width=96).transform([pixels])
     np.testing.assert_allclose(bag @ bag[0], np.sqrt(sift * sift[0]).sum(axis=1), atol=1e-5)

@@ -90,5 +90,7 @@ def _report(classifier: Any, n_items: int, n_labelled: int) -> None:
     say(f"Adapted to {n_items:,} items, {n_labelled or 'none'} of them labelled")
     if name == "RelationalZSL":
         say("  This method takes every item to be of an unseen class; zero-shot does not")
+    if report := getattr(classifier, "adaptation_", None):
+        say(f"  {report}")
     if check := getattr(classifier, "check_", None):
-        say(f"  {check}")
+        say(f"  Check: {check}")

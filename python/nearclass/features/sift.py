@@ -19,7 +19,8 @@ class RootSIFT(Extractor):
     Args:
         width: Images are resized to this many pixels across.
         threshold: The least contrast of a keypoint.
-        max_points: About how many of the strongest keypoints are kept.
+        max_points: About how many of the strongest keypoints are kept. Most photographs reach the
+            default, which matters: NBNN favours the classes that have more descriptors.
         cache: Whether to keep the descriptors of files on disk.
     """
 
@@ -27,8 +28,8 @@ class RootSIFT(Extractor):
         self,
         *,
         width: int = 300,
-        threshold: float = 0.04,
-        max_points: int = 1024,
+        threshold: float = 0.005,
+        max_points: int = 300,
         cache: bool = True,
     ) -> None:
         self.width = width

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import nearclass as nc
+from nearclass import trust
+from toy_models import CLASSIFIERS, toy_model, toy_rows
+
+CLASSES = np.array(["a", "b", "c"])
+EVEN = np.arange(90) % 3
+
+
+def probabilities(codes, confidence):
+    return np.where(np.eye(3, dtype=bool)[codes], confidence, (1 - confidence) / 2)
+
+
+class Given:
+    """A model whose input is its probabilities."""
+
+    classes_ = CLASSES
+
+    def predict_proba(self, X):
+        return np.array(X)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("confidence", "n_changed"), [(0.5, 90), (0.85, 36), (0.99, 9)])
+def test_changing_what_may_well_be_wrong_is_no_alarm(confidence, n_changed):
+    new = (EVEN + (np.arange(90) < n_changed)) % 3
+    check = trust.check_adaptation(
+        probabilities(EVEN, confidence), probabilities(new, 0.9), CLASSES, 1.5
+    )
+    overturned = n_changed / 90 if confidence > 0.8 else 0
+    assert check == trust.AdaptationCheck(1.5, n_changed / 90, overturned, (), False)
+
+
+def test_overturning_sure_predictions_warns_and_names_the_collapsed_class():
+    after = probabilities(np.minimum(EVEN, 1), 0.95)
+    with pytest.warns(trust.AdaptationWarning, match="33% of the sure ones; collapsed: 'c'"):
+        check = trust.check_adaptation(probabilities(EVEN, 0.95), after, CLASSES, np.nan)
+    assert check.probably_hurt
+    assert "gap" not in str(check)
+
+
+def test_a_class_that_only_had_doubtful_predictions_has_not_collapsed():
+    before = np.where(EVEN[:, None] == 2, probabilities(EVEN, 0.4), probabilities(EVEN, 0.95))
+    after = probabilities(np.minimum(EVEN, 1), 0.95)
+    assert trust.check_adaptation(before, after, CLASSES, 1).collapsed == ()
+
+
+@pytest.mark.parametrize("confidence", [0.4, 0.9])
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_a_matching_temperature_gives_the_confidence(confidence, scale):
+    scores = np.random.default_rng(0).normal(size=(50, 4)) * scale
+    scores[:, 3] = -np.inf
+    found = softmax(scores / trust.matching_temperature(scores, confidence), axis=1)
+    assert found.max(axis=1).mean() == pytest.approx(confidence)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name in nc.__all__])
+def test_unadapted_is_the_fitted_model_and_leaves_the_adapted_one(name):
+    model, (X, _) = toy_model(name), toy_rows(3)
+    adapted, earlier = model.predict_proba(X), trust.unadapted(model)
+    np.testing.assert_array_equal(model.predict_proba(X), adapted)
+    np.testing.assert_allclose(earlier.predict_proba(X), model.fit(*toy_rows(0)).predict_proba(X))
+    assert not np.allclose(earlier.predict_proba(X), adapted)
+
+
+def test_top_k_and_unknown():
+    X = [[0.1, 0.7, 0.2], [0.4, 0.25, 0.35]]
+    labels, shares = trust.top_k(Given(), X, 2)
+    assert (labels.tolist(), shares.tolist()) == (
+        [["b", "c"], ["a", "c"]],
+        [[0.7, 0.2], [0.4, 0.35]],
+    )
+    assert trust.top_k(Given(), X, 9)[0].shape == (2, 3)
+    assert trust.predict_or_unknown(Given(), X, 0.7).tolist() == ["b", None]
+    assert trust.predict_or_unknown(Given(), X, 0.5, unknown="?").tolist() == ["b", "?"]
+
+
+def test_close_calls_are_asked_first_but_not_all_of_one_kind():
+    a_or_b = [[0.5 + n / 100, 0.5 - n / 100, 0] for n in (1, 2, 3)]
+    X = [[1, 0, 0], *a_or_b, [0, 0.55, 0.45]]
+    assert trust.worth_labelling(Given(), X, 3).tolist() == [1, 2, 4]

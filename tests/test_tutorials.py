@@ -1,0 +1,82 @@
+"""Runs the code in the tutorials, and holds the reference to the public names."""
+
+import csv
+import re
+import shlex
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+import nearclass as nc
+from nearclass.cli import main
+from toy_images import PATTERNS, write_domain, write_network
+from toy_models import ATTRIBUTES, toy_rows
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NEARCLASS_CACHE", str(tmp_path / "cache"))
+
+
+def follow(page):
+    """Run a page's commands and Python; return the labels that each of the two arrived at."""
+    text, names = (DOCS / page).read_text(encoding="utf-8"), {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "sh" else []:
+            assert main(shlex.split(line.removeprefix("nearclass "))) == 0, line
+    with Path("predictions.csv").open() as file:
+        return [row["label"] for row in csv.DictReader(file)], names["labels"].tolist()
+
+
+def test_the_photo_tutorial(monkeypatch):
+    pytest.importorskip("cv2")
+    network = write_network(Path("network"), "resnet")
+    monkeypatch.setattr(nc.features.DeepFeatures.__init__, "__defaults__", (str(network),))
+    write_domain(Path("catalogue"), per_class=3)
+    Path("camera").mkdir()
+    for n, path in enumerate(nc.io.list_images(write_domain(Path("checked"), 2, seed=1)).paths):
+        shutil.copy(path, f"camera/IMG_{n:04}.jpg")
+    from_commands, from_python = follow("tutorial-photos.md")
+    assert from_commands == from_python == np.repeat(PATTERNS, 2).tolist()
+    assert Path("votes.png").is_file()
+    assert Path("report/index.html").is_file()
+
+
+def test_the_zero_shot_tutorial():
+    spelling = {name: name for name in ATTRIBUTES} | {"a": "Polar Bear", "j": "Zebra"}
+    book = openpyxl.Workbook()
+    book.active.append(["class", "furry", "stripes", "swims", "size"])
+    for name, values in ATTRIBUTES.items():
+        book.active.append([spelling[name], *values])
+    book.save("classes.xlsx")
+
+    def write(name, rows, labels=None):
+        header = ["item", *(["label"] if labels is not None else []), *(f"f{n}" for n in range(6))]
+        with Path(name).open("w", newline="") as file:
+            csv.writer(file).writerow(header)
+            for n, row in enumerate(rows):
+                label = [] if labels is None else [spelling[labels[n]].lower().replace(" ", "_")]
+                csv.writer(file).writerow([f"{n}.jpg", *label, *row])
+
+    write("embeddings.csv", *toy_rows(0))
+    write("checked.csv", *toy_rows(1, n_classes=10))
+    write("new.csv", toy_rows(1, n_classes=10)[0])
+    from_commands, from_python = follow("tutorial-zero-shot.md")
+    assert from_commands == from_python
+    assert {"Polar Bear", "Zebra"} <= set(from_python)
+
+
+@pytest.mark.parametrize("part", ["", *(f".{name}" for name in nc._SUBMODULES)])
+def test_the_reference_has_every_public_name(part):
+    reference = (DOCS / "reference.md").read_text(encoding="utf-8")
+    names = import_module(f"nearclass{part}").__all__
+    assert [name for name in names if not re.search(rf"`(nc\.)?{name}\b", reference)] == []
