@@ -27,6 +27,7 @@ find_path(EIGEN_INCLUDE_DIR Eigen/Core REQUIRED NO_CMAKE_FIND_ROOT_PATH
 find_path(NANOFLANN_INCLUDE_DIR nanoflann.hpp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
 add_library(core STATIC
+  cpp/common/threads.cpp
   cpp/common/workers.cpp
   cpp/metric/match.cpp
   cpp/metric/psd.cpp

@@ -15,7 +15,7 @@ namespace nearclass::bindings {
 namespace py = pybind11;
 
 template <class T>
-using Array = py::array_t<T, py::array::c_style>;
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "bindings/arrays.hpp"
+#include "common/threads.hpp"
 #include "simd/dispatch.hpp"
 
 namespace nearclass::bindings {

@@ -1,4 +1,4 @@
-// The threads of one call, and the way to stop them.
+// The tasks of one call, shared among threads, and the way to stop them.
 #pragma once
 
 #include <atomic>
@@ -11,9 +11,6 @@
 #include "common/view.hpp"
 
 namespace nearclass {
-
-// `n_jobs` counts as in joblib, except that 0 means whatever OpenMP is set to.
-int thread_count(int n_jobs);
 
 class Workers {
  public:

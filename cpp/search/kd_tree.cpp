@@ -10,6 +10,9 @@ namespace nearclass {
 namespace {
 
 // The reference as nanoflann reads it. Doubles make the tree exact at any scale or offset.
+//
+// nanoflann 1.5.5 reads out of bounds when it splits a box of identical points. So each point gets
+// one more coordinate, all its own but so small that its square is zero.
 template <class T>
 struct Cloud {
   View<const T> points;
@@ -20,7 +23,7 @@ struct Cloud {
   double kdtree_get_pt(std::size_t row, std::size_t axis) const {
     // The build has no hook for interrupts, but it reads every point at every level.
     if (row % 16384 == 0 && builders) builders->checkpoint();
-    return points[row][axis];
+    return Size(axis) < points.columns ? points[row][axis] : row * 0x1p-700;
   }
 
   template <class Box>
@@ -37,8 +40,8 @@ struct SquaredEuclidean {
 
   explicit SquaredEuclidean(const Cloud<T>& cloud) : points(cloud.points) {}
 
-  double evalMetric(const double* query, Size row, Size width) const {
-    if (Width > 0) width = Width;
+  double evalMetric(const double* query, Size row, Size) const {
+    const Size width = Width > 0 ? Width : points.columns;
     double total = 0;
     for (Size axis = 0; axis < width; ++axis) {
       total += accum_dist(query[axis], points.data[row * width + axis], axis);
@@ -49,17 +52,26 @@ struct SquaredEuclidean {
   double accum_dist(double a, double b, Size) const { return (a - b) * (a - b); }
 };
 
+// nanoflann only proposes points. They are measured as in the other engines, to the last bit.
+template <class Query, class Point>
 struct ResultSet {
   Nearest nearest;
+  const Query* query;
+  View<const Point> reference;
+  const simd::Kernels& kernels = simd::kernels();
+  double slack = 1 + (reference.columns + 8) * 0x1p-23;
 
-  // A little beyond the worst neighbour, so that nanoflann offers ties too.
-  double worstDist() const {
-    return nearest.worst() * (1 + 1e-12) + std::numeric_limits<double>::min();
+  double worstDist() const { return nearest.worst() * slack + std::numeric_limits<double>::min(); }
+  bool addPoint(double, Size row) {
+    nearest.offer({exact_distance(kernels, query, reference[row], reference.columns), row});
+    return true;
   }
-  bool addPoint(double distance, Size row) { return nearest.offer({distance, row}), true; }
   bool full() const { return true; }
   void sort() const {}
 };
+
+template <class Query, class Point>
+ResultSet(Nearest, const Query*, View<const Point>) -> ResultSet<Query, Point>;
 
 // Width is the number of dimensions, or -1 where only the run knows it.
 template <class T, int Width>
@@ -67,7 +79,7 @@ class KdTree : public Index {
  public:
   KdTree(View<const T> reference, Workers& workers)
       : cloud_{reference, &workers},
-        tree_(reference.columns, cloud_,
+        tree_(reference.columns + 1, cloud_,
               {kLeafSize, nanoflann::KDTreeSingleIndexAdaptorFlags::None,
                reference.rows < 10'000 ? 1u : unsigned(workers.threads())}) {
     cloud_.builders = nullptr;
@@ -78,12 +90,12 @@ class KdTree : public Index {
       const std::vector<Size> order = grid_order(queries);
       workers.for_each_run(queries.rows, 256, [&](Size first, Size count) {
         std::vector<Neighbour> heap(search.rows.columns);
-        std::vector<double> point(queries.columns);
+        std::vector<double> point(queries.columns + 1);
         for (Size turn = first; turn < first + count; ++turn) {
           if (Width < 0 || turn % 16 == 0) workers.checkpoint();
           const Size query = order[turn];
           std::copy_n(queries[query], queries.columns, point.begin());
-          ResultSet found{Nearest(search, query, heap.data())};
+          ResultSet found{Nearest(search, query, heap.data()), queries[query], cloud_.points};
           tree_.findNeighbors(found, point.data());
           found.nearest.write_result();
         }
@@ -96,6 +108,7 @@ class KdTree : public Index {
 
  private:
   static constexpr std::size_t kLeafSize = 16;
+  static constexpr int kTreeWidth = Width > 0 ? Width + 1 : -1;
 
   // Queries by their cell of a coarse grid. Neighbours then walk the tree alike, one after the
   // other, and find it in cache.
@@ -120,7 +133,7 @@ class KdTree : public Index {
   }
 
   Cloud<T> cloud_;
-  nanoflann::KDTreeSingleIndexAdaptor<SquaredEuclidean<T, Width>, Cloud<T>, Width, Size> tree_;
+  nanoflann::KDTreeSingleIndexAdaptor<SquaredEuclidean<T, Width>, Cloud<T>, kTreeWidth, Size> tree_;
 };
 
 template <class T>
