@@ -1,0 +1,1 @@
+"""asv benchmarks, and the scripts behind the figures in docs/."""

@@ -1,0 +1,81 @@
+"""Real descriptors where NEARCLASS_DATA holds Office-Caltech, and else synthetic ones."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nearclass as nc
+
+Array = NDArray[np.float32]
+
+PHOTOS = Path(os.environ.get("NEARCLASS_DATA", "")) / "office_caltech"
+N_REFERENCE, N_QUERIES = 6400, 28_800
+
+# Each kind's width, the modules that extract it, and the spectral decay of its stand-in.
+_KINDS = {
+    "SURF": (64, ["mahotas"], 0.88),
+    "RootSIFT": (128, ["cv2"], 0.94),
+    "patch tokens": (384, ["torch", "transformers"], 0.99),
+}
+
+
+def named(kind: str) -> str:
+    """Return the name under which `kind` is reported, which says if it is only a stand-in."""
+    is_real = "NEARCLASS_DATA" in os.environ and PHOTOS.is_dir()
+    is_real = is_real and all(map(importlib.util.find_spec, _KINDS[kind][1]))
+    return kind if is_real else f"synthetic {kind}"
+
+
+def bags(name: str, domain: str, count: int, spread: bool = True) -> list[Array]:
+    """Return `count` images' descriptors, class after class: from all classes, or the first.
+
+    Where a domain has too few photographs they repeat, with a little noise.
+    """
+    rng = np.random.default_rng(len(domain))
+    if name.startswith("synthetic"):
+        width, _, decay = _KINDS[name.removeprefix("synthetic ")]
+        points = rng.standard_normal((count, 300, width), np.float32)
+        points *= decay ** np.arange(width)
+        points[..., :4] += np.arange(count)[:, None, None] * 10 // count * 0.1
+        return list(points / np.linalg.norm(points, axis=2, keepdims=True))
+
+    extractor = {
+        "SURF": nc.features.SURF(),
+        "RootSIFT": nc.features.RootSIFT(),
+        "patch tokens": nc.features.DeepFeatures(output="patches"),
+    }[name]
+    folders = sorted((PHOTOS / domain).iterdir())[: 10 if spread else 1]
+    paths = [
+        path
+        for folder in folders
+        for path in sorted(folder.glob("*.jpg"))[: -(-count // len(folders))]
+    ]
+    found = extractor.extract(paths).features[:count]
+    repeats = (found[i % len(found)] for i in range(len(found), count))
+    return found + [bag + 0.01 * rng.standard_normal(bag.shape, np.float32) for bag in repeats]
+
+
+def search_problem(name: str) -> tuple[Array, Array]:
+    """Return queries and a reference: for descriptors, webcam photos against one Amazon class."""
+    rng = np.random.default_rng(0)
+    if name == "64-d noise":
+        points = rng.standard_normal((N_QUERIES + N_REFERENCE, 64), np.float32)
+        return points[:N_QUERIES], points[N_QUERIES:]
+    if name.endswith("-d points"):
+        queries, reference = rng.random((2, 100_000, int(name.partition("-")[0])), np.float32)
+        return queries, reference
+    queries = np.concatenate(bags(name, "webcam", 150))[:N_QUERIES]
+    reference = np.concatenate(bags(name, "amazon", 60, spread=False))[:N_REFERENCE]
+    assert (len(queries), len(reference)) == (N_QUERIES, N_REFERENCE)
+    return queries, reference
+
+
+def adaptation_problem(
+    name: str, n_classes: int = 10, n_target: int = 250
+) -> tuple[list[Array], NDArray[np.int64], list[Array]]:
+    """Return 20 source images a class, their labels, and the target images."""
+    source = bags(name, "amazon", 20 * n_classes)
+    return source, np.arange(len(source)) // 20, bags(name, "webcam", n_target)
