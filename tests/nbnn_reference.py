@@ -105,11 +105,13 @@ def danbnn_rounds(source, codes, target, n_rounds, n_steps, known=None, lambdas=
             candidates = [i for i in range(n, len(bags)) if i not in training]
             candidates = [i for i in candidates if distances[i].argmin() == code]
             margins = {i: margin(distances[i], code) for i in [*candidates, *training]}
-            inside = sorted((i for i in candidates if margins[i] <= 1), key=lambda i: -margins[i])
-            outside = sorted((i for i in candidates if margins[i] > 1), key=margins.get)
+            inside = sorted(
+                (i for i in candidates if margins[i] <= 1.001), key=lambda i: -margins[i]
+            )
+            outside = sorted((i for i in candidates if margins[i] > 1.001), key=margins.get)
             adopted = (inside + outside)[:2]
             added |= dict.fromkeys(adopted, code)
-            members = [i for i in training if i < n and training[i] == code]
+            members = [i for i in training if i < n and training[i] == code and margins[i] > 1.001]
             removed += sorted(members, key=lambda i: -margins[i])[: len(adopted)]
         training = {i: code for i, code in (training | added).items() if i not in removed}
 

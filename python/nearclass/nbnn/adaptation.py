@@ -46,7 +46,7 @@ def run_rounds(matches: Matches, n_source: int, settings: Settings) -> Iterator[
         chosen, added_codes = choose_targets(distances[unlabelled], settings.per_class)
         added = unlabelled[chosen]
 
-        # A class gives up only as many images as it adopts, so none is ever emptied.
+        # A class gives up no more images than it adopts, so none is ever emptied.
         quotas = np.bincount(added_codes, minlength=n_classes)
         sources = np.flatnonzero(is_source & (codes >= 0))
         removed = sources[choose_sources(distances[sources], codes[sources], quotas)]

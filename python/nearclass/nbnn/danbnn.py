@@ -15,7 +15,7 @@ from nearclass.nbnn.classifier import nearest_class_distance, scores_of
 from nearclass.nbnn.i2cdml import MetricClassifier
 from nearclass.nbnn.matches import Matches
 from nearclass.nbnn.metric import identity_metrics
-from nearclass.trust import check_adaptation
+from nearclass.trust import check_adaptation, matching_temperature
 
 
 class DANBNN(MetricClassifier):
@@ -76,13 +76,15 @@ class DANBNN(MetricClassifier):
         self._require_memory(int(X.sizes.sum()), len(X), width)
         self._store_source(X, codes, width)
         self.n_iter_ = self.max_iter
-        self._forget_adaptation()
+        self.metrics_ = identity_metrics(len(self.classes_), width)
+        self.history_, self.adopted_ = [], {}
         self._calibrate()
+        self.source_temperature_ = self.temperature_
 
     def _forget_adaptation(self) -> None:
         super()._forget_adaptation()
         self.metrics_ = identity_metrics(len(self.classes_), self.frame_.width)
-        self.history_, self.adopted_ = [], {}
+        self.history_, self.adopted_, self.temperature_ = [], {}, self.source_temperature_
         vars(self).pop("check_", None)
 
     def _adapt(self, X: Bags, codes: Ints) -> None:
@@ -115,19 +117,22 @@ class DANBNN(MetricClassifier):
             for place, image in enumerate(targets)
             if codes[image] < 0
         }
-        gap = nearest_class_distance(before, X.sizes) / max(self.source_distance_, 1e-12)
-        self.check_ = check_adaptation(
-            self._softmax(before), self._softmax(after), self.classes_, gap
-        )
+        gap = nearest_class_distance(before, X.sizes) / (self.source_distance_ or np.nan)
+        self._judge(scores_of(before), scores_of(after), gap)
+
+    def _judge(self, before: Floats, after: Floats, gap: float) -> None:
+        """Recalibrate and check the adapted model from the target's scores."""
+        fitted = softmax(before / self.source_temperature_, axis=1)
+        # Learned metrics widen the scores' gaps by more than they raise the accuracy.
+        self.temperature_ = matching_temperature(after, float(fitted.max(axis=1).mean()))
+        adapted = softmax(after / self.temperature_, axis=1)
+        self.check_ = check_adaptation(fitted, adapted, self.classes_, gap)
 
     def _own_images(self, bags: Bags) -> Ints | None:
         # An adopted image's label is only a guess, which its own descriptors would make certain.
         if not self.adopted_:
             return None
         return np.repeat([self.adopted_.get(_digest(bag), NO_IMAGE) for bag in bags], bags.sizes)
-
-    def _softmax(self, distances: Floats) -> Floats:
-        return softmax(scores_of(distances) / self.temperature_, axis=1)
 
     def _settings(self) -> Settings:
         return Settings(

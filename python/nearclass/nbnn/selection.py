@@ -4,7 +4,9 @@ import numpy as np
 
 from nearclass._checks import Floats, Ints
 
-MARGIN = 1.0
+# Rescaling the metrics leaves one image exactly on the margin's bound of 1. This puts it inside,
+# however it was rounded.
+MARGIN = 1.001
 
 
 def margins(distances: Floats, codes: Ints) -> Floats:
@@ -29,10 +31,10 @@ def choose_targets(distances: Floats, per_class: int) -> tuple[Ints, Ints]:
 
 
 def choose_sources(distances: Floats, codes: Ints, quotas: Ints) -> Ints:
-    """Return the images to remove: for each class its quota of those with the widest margin."""
+    """Return the images to remove: for each class up to its quota, farthest beyond the margin."""
     margin = margins(distances, codes)
     ranked = np.argsort(-margin, kind="stable")
-    return _first_of_each_class(ranked[np.isfinite(margin[ranked])], codes, quotas)
+    return _first_of_each_class(ranked[margin[ranked] > MARGIN], codes, quotas)
 
 
 def _first_of_each_class(ranked: Ints, codes: Ints, quotas: Ints) -> Ints:
