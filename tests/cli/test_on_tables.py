@@ -77,6 +77,11 @@ def test_every_kind_of_file_gives_the_same_model(cli):
         assert cli("predict model.npz target.csv").out == expected
 
 
+def test_classes_spelt_alike_are_pointed_out(cli):
+    write_features("typo.csv", X, ["A", *Y[1:]])
+    assert "spelt alike: 'A', 'a'" in cli("fit typo.csv -o model.npz").err
+
+
 def test_bags_of_descriptors_go_to_danbnn(cli):
     bags, labels = toy_domain(0, per_class=4)
     offsets = np.cumsum([0, *map(len, bags)])
@@ -148,6 +153,7 @@ def test_zero_shot_scores_before_and_after_adapting(cli):
         ("fit source.csv --method relational -o m", "needs --attributes"),
         ("fit source.csv --method nbnn --attributes classes.csv -o m", "not nbnn"),
         ("fit source.csv --set depth=3 -o m", "prototypes takes NAME=VALUE for"),
+        ("fit source.csv --set random_state=any -o m", "--set random_state=any"),
         ("fit source.csv --set step=far -o m", "step must be a number"),
         ("fit source.csv --attributes two.csv -o m", "two.csv: no class matches 'c', 'd'"),
         ("fit source.csv --labels two.csv -o m", "two.csv has 2 labels, but source.csv has 32"),

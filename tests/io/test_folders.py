@@ -21,10 +21,12 @@ def make(root, names):
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 def test_every_layout_gives_the_same_classes_and_items(tmp_path, prefix, form):
     names = [prefix + unicodedata.normalize(form, name) for name in reversed(ITEMS)]
-    folder = make(tmp_path, [*names, *LITTER, "notes.txt"])
+    folder = make(
+        tmp_path, [*names, *(prefix + name for name in LITTER), "notes.txt", "empty/Thumbs.db"]
+    )
     assert folder.items == [prefix + item for item in ITEMS]
     assert folder.labels == LABELS
-    assert folder.ignored == ["notes.txt"]
+    assert folder.ignored == ["empty", "notes.txt"]
     assert all(path.is_file() for path in folder.paths)
 
 

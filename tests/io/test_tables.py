@@ -135,7 +135,7 @@ def test_labels_may_go_by_order_or_be_blank(saved):
 
 
 def test_attributes_may_be_words_and_shares_and_have_several_rows(saved):
-    attributes = read_attributes(saved("animal,a,b\ncat,yes,25%\ncat,TRUE,50%\neel,no,0\n"))
+    attributes = read_attributes(saved("animal,file,b\ncat,yes,25%\ncat,TRUE,50%\neel,no,0\n"))
     assert attributes["cat"].tolist() == [[1, 0.25], [1, 0.5]]
     assert attributes["eel"].tolist() == [0, 0]
 
@@ -149,6 +149,8 @@ def test_classes_go_by_number_where_the_labels_do(saved):
 def test_what_is_left_out_is_said(saved):
     with pytest.warns(UserWarning, match="left out: 'notes'"):
         assert read_attributes(saved("class,a,notes\ncat,1,seen\neel,2,\n"))["eel"].tolist() == [2]
+    with pytest.warns(UserWarning, match="line 1 is taken as a title, line 2 as the header"):
+        assert len(read_attributes(saved("animal,a,b\ncat,x,x\neel,1,2\nox,3,4\n"))) == 2
     with pytest.warns(UserWarning, match="a total"):
         assert len(read_attributes(saved("class,a\ncat,1\neel,2\nTotal,3\n"))) == 2
 

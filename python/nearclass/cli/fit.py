@@ -1,6 +1,7 @@
 """nearclass fit"""
 
 import argparse
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -71,12 +72,11 @@ def run(args: argparse.Namespace) -> None:
     _check_options(args, method)
     source = Input.open(args.labelled, label_column=args.label_column)
     labels = source.labels(args.labels, args.label_column)
-    if len(set(labels)) < 2:
-        raise ValueError(f"{args.labelled} has only the class {labels[0]!r}: at least 2 are needed")
     attributes = None
     if args.attributes:
         attributes = read_attributes(args.attributes, numbered=isinstance(labels[0], int))
         labels = as_classes(labels, attributes, args.labelled, args.attributes)
+    _check_classes(labels, args.labelled)
 
     extractor, method = _choose_route(source, args.features, method)
     model = Model(routes.make_classifier(method, attributes, args.set), extractor)
@@ -86,8 +86,13 @@ def run(args: argparse.Namespace) -> None:
     kept = [labels[position] for position in batch.usable]
     if lost := sorted(set(labels) - set(kept)):
         say(f"These classes have no usable image, and are left out: {', '.join(map(str, lost))}")
-    with common.progress_of(model.classifier):
-        model.classifier.fit(batch.features, kept)
+    try:
+        with common.progress_of(model.classifier):
+            model.classifier.fit(batch.features, kept)
+    except TypeError as error:
+        if not args.set:
+            raise
+        raise ValueError(f"--set {' '.join(args.set)}: {error}") from None
     columns = getattr(source.content, "columns", None)
     if columns and len(set(columns)) == len(columns):
         model.classifier.feature_names_in_ = np.array(columns, dtype=object)
@@ -111,6 +116,18 @@ def _check_options(args: argparse.Namespace, method: str | None) -> None:
     for path in filter(None, inputs):
         path.stat()
     common.check_output(args.output, *inputs)
+
+
+def _check_classes(labels: list[Any], path: Path) -> None:
+    from nearclass._checks import some_of
+    from nearclass.io.names import loose
+
+    classes = sorted(set(labels))
+    if len(classes) < 2:
+        raise ValueError(f"{path} has only the class {classes[0]!r}: at least 2 are needed")
+    spellings = Counter(map(loose, classes))
+    if alike := [name for name in classes if spellings[loose(name)] > 1]:
+        say(f"These are taken as different classes, though spelt alike: {some_of(alike)}")
 
 
 def _choose_route(source: Any, features: str | None, method: str | None) -> tuple[Any, str]:

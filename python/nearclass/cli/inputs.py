@@ -68,11 +68,11 @@ class Input:
         if path.is_dir():
             folder = list_images(path)
             if folder.ignored:
-                say(f"Not images, so left out of {path}: {some_of(folder.ignored, 5)}")
+                say(f"No images, so left out of {path}: {some_of(folder.ignored, 5)}")
             return cls(path, folder)
         if path.suffix.lower() in IMAGE_SUFFIXES:
             return cls(path, ImageFolder(path.parent, [path], [path.name], []))
-        width = model and model.classifier.n_features_in_
+        width = model.classifier.n_features_in_ if model else None
         return cls(path, read_features(path, label_column=label_column, width=width))
 
     @property

@@ -15,7 +15,7 @@ from nearclass.evaluation.scorecard import HEADLINES, Scorecard
 from nearclass.io.images import read_image
 
 _MAX_GRID_CLASSES = 31  # more than this, and the confusion matrix is a picture
-_MAX_MISTAKES = 24
+_MAX_MISTAKES = 25
 _THUMBNAIL_SIDE = 200
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 60rem; margin: 2rem auto;
@@ -23,7 +23,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 60rem; 
 h1 { font-size: 1.5rem; margin-bottom: 0 } h2 { font-size: 1.15rem; margin: 2.2rem 0 .4rem }
 p, small { color: #556070 } .warning { background: #fdeee3; color: #8a3a00; padding: .6rem }
 .tiles, .mistakes { display: grid; gap: .8rem;
-                    grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)) }
+                    grid-template-columns: repeat(auto-fill, minmax(11rem, 1fr)) }
 .tiles div { background: #f2f5f9; border-radius: 6px; padding: .6rem .8rem }
 .tiles b { display: block; font-size: 1.6rem }
 .scroll { overflow: auto; max-height: 56rem }

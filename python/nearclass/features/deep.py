@@ -47,7 +47,7 @@ class DeepFeatures(Extractor):
 
     def fit(self, X: Any = None, y: Any = None) -> "DeepFeatures":
         """Record which weights `model` stands for now."""
-        vars(self).pop("revision_", None)
+        self.__dict__.pop("revision_", None)
         self.revision_: str = self._settings()["revision"]
         return self
 

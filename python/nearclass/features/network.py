@@ -1,6 +1,7 @@
 """Running a Hugging Face vision model, whatever the layout of its outputs."""
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -111,13 +112,18 @@ def load_network(name: str, revision: str, device: str | None) -> Network:
 
 @contextmanager
 def _quietly(logging: Any) -> Iterator[None]:
-    """Hold back the report on unused weights, which `load_network` judges itself."""
+    """Hold back the report on weights, which `load_network` judges, and bars off a terminal."""
     verbosity = logging.get_verbosity()
+    hide_bars = logging.is_progress_bar_enabled() and not (sys.stderr and sys.stderr.isatty())
     logging.set_verbosity_error()
+    if hide_bars:
+        logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
+        if hide_bars:
+            logging.enable_progress_bar()
 
 
 def _split_tokens(hidden: Any) -> tuple[Any, Any]:

@@ -150,7 +150,7 @@ def _features_from_arrays(path: Path, label_column: str | None, width: int | Non
     offsets = arrays.find_vector(found, ("offsets",))
     features: Any
     if offsets is None:
-        features = matrix = arrays.one_row_each(matrix, labels and len(labels), width)
+        features = matrix = arrays.one_row_each(matrix, len(labels) if labels else None, width)
         if path.suffix.lower() == ".mat" and matrix.shape == (len(matrix),) * 2:
             warnings.warn(
                 f"{path}: the matrix is square; each row is taken as an item", stacklevel=3
@@ -174,7 +174,7 @@ def _attributes_from_arrays(path: Path, numbered: bool) -> tuple[list[Any], Floa
     is_matlab = path.suffix.lower() == ".mat"
     if is_matlab and "att" in found:  # Xian et al. give each class a column
         matrix = matrix.T
-    matrix = arrays.one_row_each(matrix, names and len(names), None)
+    matrix = arrays.one_row_each(matrix, len(names) if names else None, None)
     if names is None or (numbered and isinstance(names[0], str)):
         names = list(range(is_matlab, len(matrix) + is_matlab))
     if len(names) != len(matrix):

@@ -24,7 +24,7 @@ class ImageFolder:
         root: The folder.
         paths: Each image's file.
         items: Each image's name: its path below `root`, with forward slashes.
-        ignored: The names of visible files that are not images.
+        ignored: The names of visible files that are not images, and of empty folders.
     """
 
     root: Path
@@ -67,7 +67,7 @@ def list_images(folder: AnyPath) -> ImageFolder:
     )
     found = ImageFolder(root, [], [], [])
     for parts, path in named:
-        if path.suffix.lower() in IMAGE_SUFFIXES:
+        if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
             found.paths.append(path)
             found.items.append("/".join(parts))
         else:
@@ -84,7 +84,5 @@ def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.name.startswith(".") or path.name.lower() in _SYSTEM_LITTER:
             continue
-        if path.is_dir():
-            yield from _visible_files(path, above | {real})
-        else:
-            yield path
+        inside = list(_visible_files(path, above | {real})) if path.is_dir() else []
+        yield from inside or [path]

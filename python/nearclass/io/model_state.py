@@ -67,10 +67,10 @@ class Encoder:
         name = f"{part}.{type(value).__name__}"
         if _known_classes(part).get(name) is not type(value):
             raise _cannot_save(value, where)
-        if isinstance(value, BaseEstimator):
-            state = {k: v for k, v in value.__getstate__().items() if k not in _NOT_SAVED}
-        else:
+        if dataclasses.is_dataclass(value):
             state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        else:
+            state = {k: v for k, v in value.__getstate__().items() if k not in _NOT_SAVED}
         return {
             "class": name,
             "state": {k: self.encode(v, f"{where}.{k}") for k, v in state.items()},

@@ -86,7 +86,7 @@ class Table:
         """Return the columns of numbers, less those `taken` and any that only number the rows."""
         first = [row.cells[self.columns[0]] for row in self._sample]
         counter = self.columns[0] if len(first) > 3 and _counts_up(first) else None
-        apart = {*taken, counter, *(self.find([heading]) for heading in ITEM_HEADINGS)}
+        apart = {*taken, counter, *(self.find([heading]) for heading in _NUMBER_HEADINGS)}
         rest = [column for column in self.columns if column not in apart]
         # One number in a column makes its other cells errors, not remarks.
         remarks = [c for c in rest if not any(is_number(row.cells[c]) for row in self._sample)]
@@ -159,9 +159,14 @@ class Table:
         for row in sample[:20]:
             filled = [cell for cell in row.cells if cell]
             if self._is_header(row) and len(filled) >= min(n_filled, max(n_filled - 1, 2)):
-                header = row
                 if self._is_named(row):
-                    break
+                    return row, row.line + 1
+                if header:
+                    message = (
+                        f"line {header.line} is taken as a title, line {row.line} as the header"
+                    )
+                    warnings.warn(f"{self.path}: {message}", stacklevel=2)
+                header = row
             elif len(filled) >= min(3, n_filled) and self._is_data(filled):  # not "Year:, 2024"
                 break
         if header:
