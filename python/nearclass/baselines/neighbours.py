@@ -13,6 +13,8 @@ _DISTANCES_PER_CHUNK = 1 << 22
 class NearestNeighbour(Classifier):
     """1-NN on one vector per image. `adapt` adds the labelled target images to the references."""
 
+    references_: Floats
+
     def _fit(self, X: Floats, codes: Ints) -> None:
         self.source_, self.source_codes_ = X.astype(np.float64), codes
         self.references_, self.reference_codes_ = self.source_, codes

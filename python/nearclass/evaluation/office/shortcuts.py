@@ -37,7 +37,7 @@ def prepare_tasks(
     run: Runner,
 ) -> dict[tuple[str, Pair], Task]:
     """Return the task of each method on each pair."""
-    tasks = {}
+    tasks: dict[tuple[str, Pair], Task] = {}
     histograms: dict[str, dict[Pair, Floats]] = {}
     for name, method in methods.items():
         if type(method) is BOW:
