@@ -1,6 +1,6 @@
 """Moving prototypes towards a batch: the one loop behind domain adaptation and zero-shot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -25,7 +25,7 @@ class Prototypes:
 
     Attributes:
         points: (classes, width).
-        offsets: Added to each class's score.
+        offsets: Added to each class's score, to make up for a point that is only a guess.
         inertia: How many rows of a batch it takes to pull a point half way to their mean.
     """
 
@@ -39,6 +39,11 @@ class Prototypes:
         lengths = np.einsum("ij,ij->i", rows, rows)[:, None]
         return rows @ self.points.T.astype(rows.dtype) + constant - lengths / 2
 
+    def towards(self, means: Floats, parts: Floats) -> "Prototypes":
+        """Move each point a part of the way to its mean, and take that part off its offset."""
+        points = self.points + parts[:, None] * (means - self.points)
+        return Prototypes(points, (1 - parts) * self.offsets, self.inertia)
+
     def nearest_distance(self, rows: Floats) -> float:
         """Return the rows' mean distance to their nearest point."""
         halves = (self.offsets - self.scores(rows)).min(axis=1)
@@ -51,8 +56,7 @@ def learn_from_labels(start: Prototypes, rows: Floats, codes: Ints) -> Prototype
     means = class_means(rows[labelled], codes[labelled], len(start.points))
     weights = GUESSES_PER_LABEL * np.bincount(codes[labelled], minlength=len(means))
     inertia = start.inertia + weights
-    points = start.points + (weights / inertia)[:, None] * (means - start.points)
-    return Prototypes(points, start.offsets, inertia)
+    return replace(start.towards(means, weights / inertia), inertia=inertia)
 
 
 def move_prototypes(
@@ -72,12 +76,10 @@ def move_prototypes(
     for _ in range(_ROUNDS if step and len(rows) else 0):
         logits = _SHARPNESS * (moved.scores(rows) / temperature + log_prior)
         assignments, steering = _assign(logits, shares, steering)
-        counts = assignments.sum(axis=0)[:, None]
-        pull = assignments.T.astype(rows.dtype) @ rows - counts * start.points
-        points = start.points + step * pull / (counts + start.inertia[:, None])
-        moved = Prototypes(points, start.offsets, start.inertia)
-    offsets = start.offsets + temperature * np.log(shares.presence)
-    return Prototypes(moved.points, offsets, start.inertia)
+        counts = assignments.sum(axis=0)
+        means = assignments.T.astype(rows.dtype) @ rows / np.maximum(counts, 1e-12)[:, None]
+        moved = start.towards(means, step * counts / (counts + start.inertia))
+    return replace(moved, offsets=moved.offsets + temperature * np.log(shares.presence))
 
 
 def _assign(logits: Floats, shares: Shares, steering: Floats) -> tuple[Floats, Floats]:

@@ -52,6 +52,7 @@ class PrototypeModel(Classifier):
     Attributes:
         whitening_: The map to that space.
         fitted_prototypes_, prototypes_: The classes as fitted, and as now in use.
+        fitted_temperature_: The softmax temperature that held-out rows called for.
         shift_: The shift of the whole batch that `adapt` found and undoes, if any.
         spread_: A held-out row's mean squared distance from its own prototype.
         held_out_distance_: Its mean distance from the nearest one.
@@ -61,6 +62,7 @@ class PrototypeModel(Classifier):
     whitening_: Whitening
     fitted_prototypes_: Prototypes
     prototypes_: Prototypes
+    fitted_temperature_: float
     shift_: Shift | None
     spread_: float
     held_out_distance_: float
@@ -85,29 +87,32 @@ class PrototypeModel(Classifier):
         return self
 
     def _adapt(self, X: Floats, codes: Ints, shares: Shares | None = None) -> None:
-        fitted, rows = self.fitted_prototypes_, self.whitening_.compact(X)
-        before, distance = fitted.scores(rows), fitted.nearest_distance(rows)
+        fitted, temperature = self.fitted_prototypes_, self.fitted_temperature_
+        rows = self.whitening_.compact(X)
+        before = softmax(fitted.scores(rows) / temperature, axis=1)
+        domain_gap = fitted.nearest_distance(rows) / self.held_out_distance_
+
         if (shift := self._shift(X, codes)) is not None:
             rows = self.whitening_.compact(X, shift)
         start = learn_from_labels(self._start(rows, codes), rows, codes)
         if shares is None:
-            shares = self._shares(start.scores(rows) / self.temperature_)
-        unlabelled = rows[codes == UNLABELLED]
-        moved = move_prototypes(start, unlabelled, shares, self.temperature_, self.step_)
+            shares = self._shares(start.scores(rows) / temperature)
+        moved = move_prototypes(start, rows[codes == UNLABELLED], shares, temperature, self.step_)
+
+        scores = moved.scores(rows)
         self.prototypes_, self.shift_ = moved, shift
+        self.temperature_ = self._adapted_temperature(before, scores)
         moves = np.linalg.norm(moved.points - fitted.points, axis=1) / np.sqrt(self.spread_)
         self.adaptation_ = AdaptationReport(
             self.classes_, shares.of_class, moves, self.step_, self._reason(shares)
         )
-        self.check_ = check_adaptation(
-            softmax(before / self.temperature_, axis=1),
-            softmax(moved.scores(rows) / self.temperature_, axis=1),
-            self.classes_,
-            distance / self.held_out_distance_,
-        )
+        after = softmax(scores / self.temperature_, axis=1)
+        self.check_ = check_adaptation(before, after, self.classes_, domain_gap)
 
     def _forget_adaptation(self) -> None:
-        self.prototypes_, self.shift_ = self.fitted_prototypes_, None
+        self.prototypes_, self.temperature_ = self.fitted_prototypes_, self.fitted_temperature_
+        self.shift_ = None
+        vars(self).pop("adaptation_", None)
 
     def _scores(self, X: Floats) -> Floats:
         return self.prototypes_.scores(self.whitening_(X, self.shift_))
@@ -125,6 +130,10 @@ class PrototypeModel(Classifier):
     def _start(self, rows: Floats, codes: Ints) -> Prototypes:
         """Return the prototypes from which to move towards `rows`."""
         return self.fitted_prototypes_
+
+    def _adapted_temperature(self, before: Floats, scores: Floats) -> float:
+        """Given the batch's old probabilities and new scores; by default, the fitted one."""
+        return self.fitted_temperature_
 
     def _shares(self, logits: Floats) -> Shares:
         """Estimate what a batch holds, from its calibrated scores."""

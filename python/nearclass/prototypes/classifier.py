@@ -73,9 +73,9 @@ class PrototypeClassifier(PrototypeModel):
         recipes = candidate_recipes(X.shape, _PREFERRED, self.shrinkage, self.normalize)
         recipe = choose_recipe(X, codes, recipes, rng)
         self.whitening_, self.fitted_prototypes_ = _fit_prototypes(X, codes, recipe)
-        self._forget_adaptation()
         self.linear_means_ = self.whitening_.linear(class_means(X, codes, len(self.classes_)))
         self._measure_held_out(X, codes, recipe, rng)
+        self._forget_adaptation()
 
     def _measure_held_out(
         self, X: Floats, codes: Ints, recipe: Recipe, rng: np.random.Generator
@@ -88,15 +88,15 @@ class PrototypeClassifier(PrototypeModel):
             residuals = whitening.linear(X[test]) - whitening.linear(means)[codes[test]]
             scores = prototypes.scores(whitening(X[test]))
             folds.append((scores, codes[test], (residuals**2).sum(axis=1)))
-        points = self.prototypes_.points
+        points = self.fitted_prototypes_.points
         between = root_mean_square(points - points.mean(axis=0)) ** 2
         if not folds:  # one image a class: guess that classes are as wide as they are far apart
             self.spread_, self.linear_spread_ = between, root_mean_square(self.linear_means_) ** 2
-            self.temperature_, self.held_out_distance_ = between / 4, float("nan")
+            self.fitted_temperature_, self.held_out_distance_ = between / 4, float("nan")
             return
         scores, truth, linear_squares = map(np.concatenate, zip(*folds, strict=True))
         squares = np.maximum(-2 * scores, 1e-12 * between)
-        self.temperature_ = fit_temperature(scores, truth)
+        self.fitted_temperature_ = fit_temperature(scores, truth)
         self.spread_ = float(squares[np.arange(len(truth)), truth].mean())
         self.linear_spread_ = float(linear_squares.mean())
         self.held_out_distance_ = float(np.sqrt(squares.min(axis=1)).mean())
@@ -111,20 +111,23 @@ class PrototypeClassifier(PrototypeModel):
         labelled = codes != UNLABELLED
         guesses = np.where(labelled, codes, fitted.scores(rows).argmax(axis=1))
         backed = np.bincount(guesses)[guesses] >= _ROWS_TO_SHOW_DRIFT
-        drift = max(
-            self._drift(rows[backed], guesses[backed]), self._drift(rows[labelled], codes[labelled])
-        )
+        by_guesses, _ = self._drift(rows[backed], guesses[backed])
+        by_labels, of_each_class = self._drift(rows[labelled], codes[labelled])
+        drift = np.maximum(max(by_guesses, by_labels), of_each_class)
         # Each prototype's squared error: its source sample's, plus the drift between domains.
         errors = self.spread_ * GUESSES_PER_LABEL / fitted.inertia + drift
         return replace(fitted, inertia=GUESSES_PER_LABEL * self.spread_ / errors)
 
-    def _drift(self, rows: Floats, codes: Ints) -> float:
-        """Return the mean squared gap from prototypes to these class means, well beyond chance."""
+    def _drift(self, rows: Floats, codes: Ints) -> tuple[float, Floats]:
+        """Return the squared gap from prototypes to these class means that is well beyond chance.
+
+        It is given for the average row, and for each class with more than one row.
+        """
         points = self.fitted_prototypes_.points
         counts = np.bincount(codes, minlength=len(points))
         gaps = ((class_means(rows, codes, len(points)) - points) ** 2).sum(axis=1)
-        excess = counts @ gaps - 2 * np.count_nonzero(counts) * self.spread_
-        return max(float(excess), 0.0) / max(len(rows), 1)
+        excess = gaps - 2 * self.spread_ / np.maximum(counts, 1)
+        return max(float(counts @ excess), 0.0) / max(len(rows), 1), np.where(counts > 1, excess, 0)
 
     def _shares(self, logits: Floats) -> Shares:
         shares = cautious_shares(softmax(logits, axis=1), np.ones(len(logits)), _SHARE_NOISE)

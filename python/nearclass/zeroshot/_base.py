@@ -33,6 +33,10 @@ class AttributeClassifier(Classifier):
     attributes_: Floats
     owners_: Ints
 
+    # Lets `among` through a pipeline where scikit-learn's metadata routing is on.
+    __metadata_request__predict = {"among": True}  # noqa: RUF012
+    __metadata_request__predict_proba = {"among": True}  # noqa: RUF012
+
     # Unless a method can use several descriptors of a class, it is given their mean.
     _keeps_descriptors: ClassVar[bool] = False
 

@@ -33,7 +33,7 @@ class Settings:
 
     Attributes:
         regression: How unseen prototypes are predicted.
-        handicap: Taken off the seen classes' scores.
+        handicap: The unseen classes' head start in score.
         unseen_inertia: The inertia of a predicted prototype: the less accurate, the lower.
         confusion: How far estimates of a batch's contents can be trusted.
     """
@@ -69,7 +69,7 @@ class SeenClasses:
         blends = settings.regression.blends(attributes[seen], attributes[~seen])
         points[seen], points[~seen] = self.shrunk(), blends @ self.means[seen]
         inertia = np.where(seen, GUESSES_PER_LABEL * self.counts, settings.unseen_inertia)
-        return Prototypes(points, np.where(seen, -settings.handicap, 0.0), inertia)
+        return Prototypes(points, np.where(seen, 0.0, settings.handicap), inertia)
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def measure(
             for stage, plain in zip(stages, scores, strict=True)
         )
         handicap = float(np.median(list(best)))
-    scores = [plain - handicap * stage.seen for stage, plain in zip(stages, scores, strict=True)]
+    scores = [plain + handicap * ~stage.seen for stage, plain in zip(stages, scores, strict=True)]
     temperature = fit_temperature(np.concatenate(scores), np.concatenate([s.codes for s in stages]))
     confusions = [
         astuple(Confusion.measure(calibrated / temperature, stage.codes, stage.seen))

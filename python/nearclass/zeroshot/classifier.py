@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints, check_number
 from nearclass.prototypes._adaptation import Prototypes
@@ -10,6 +11,7 @@ from nearclass.prototypes._base import PrototypeModel
 from nearclass.prototypes._shares import Shares
 from nearclass.prototypes._statistics import root_mean_square
 from nearclass.prototypes._whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
+from nearclass.trust import matching_temperature
 from nearclass.zeroshot._base import AttributeClassifier
 from nearclass.zeroshot._holdout import Holdout, holdouts, row_holdouts
 from nearclass.zeroshot._regression import candidate_regressions
@@ -25,6 +27,7 @@ from nearclass.zeroshot._rehearsal import (
 
 _PREFERRED = Recipe(standardize=False, shrinkage=1.0, normalize=True)
 _UNREHEARSED_STEP = 0.5
+_NEGLIGIBLE_CONFIDENCE = 0.005
 
 
 class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
@@ -37,7 +40,7 @@ class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
         class_attributes: Maps every class, seen or not, to a vector.
         shrinkage, normalize: The whitening, as in `PrototypeClassifier`.
         ridge: The penalty of the regression from attributes.
-        handicap: Taken off the seen classes' scores; more favours the unseen.
+        handicap: The unseen classes' head start in score. It fades as `adapt` moves them.
         step: The largest part of the way to its unlabelled rows that a prototype may go.
         random_state: Seeds the choice of held-out classes and rows.
 
@@ -85,25 +88,35 @@ class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
         self.rehearsed_gain_: float | None = None
         if self._can_validate():
             stages = staged(holdouts(codes, rng))
-            settings, self.temperature_, self.spread_, self.held_out_distance_ = measure(
+            settings, temperature, self.spread_, self.held_out_distance_ = measure(
                 stages, choose_regression(stages, regressions), handicap
             )
             if step is None:
-                self.step_, self.rehearsed_gain_ = choose_step(
-                    stages, settings, self.temperature_, rng
-                )
+                self.step_, self.rehearsed_gain_ = choose_step(stages, settings, temperature, rng)
         else:
             settings = Settings(regressions[0], handicap or 0.0)
             self.spread_ = classes.spread or root_mean_square(self.seen_means_) ** 2
-            self.temperature_ = self.spread_ / X.shape[1] ** 0.5
+            temperature = self.spread_ / X.shape[1] ** 0.5
             self.held_out_distance_ = float("nan")
         stages = staged(row_holdouts(codes, self.seen_, rng))
-        self.settings_ = with_true_rivals(stages, settings, self.temperature_)
+        self.settings_ = with_true_rivals(stages, settings, temperature)
         self.fitted_prototypes_ = classes.prototypes(self.attributes_, self.settings_)
+        self.fitted_temperature_ = temperature
         self._forget_adaptation()
 
     def _shares(self, logits: Floats) -> Shares:
         return self.settings_.confusion.estimate_shares(logits, self.seen_)
+
+    def _adapted_temperature(self, before: Floats, scores: Floats) -> float:
+        """Credit adapting with half of the confidence that it adds.
+
+        On held-out seen classes, that is about how much accuracy it adds.
+        """
+        after = softmax(scores / self.fitted_temperature_, axis=1)
+        old, new = before.max(axis=1).mean(), after.max(axis=1).mean()
+        if new - old < _NEGLIGIBLE_CONFIDENCE:
+            return self.fitted_temperature_
+        return matching_temperature(scores, (old + new) / 2)
 
     def _reason(self, shares: Shares) -> str:
         reason = (
@@ -120,12 +133,13 @@ class ZeroShotClassifier(AttributeClassifier, PrototypeModel):
     def _insert(self, descriptors: Floats, order: Ints) -> None:
         blends = self.settings_.regression.blends(self.attributes_[self.seen_], descriptors)
         points = blends @ self.seen_means_
+        offsets = np.full(len(points), self.settings_.handicap)
         inertia = np.full(len(points), self.settings_.unseen_inertia)
 
         def extended(old: Prototypes) -> Prototypes:
             return Prototypes(
                 np.concatenate([old.points, points])[order],
-                np.concatenate([old.offsets, np.zeros(len(points))])[order],
+                np.concatenate([old.offsets, offsets])[order],
                 np.concatenate([old.inertia, inertia])[order],
             )
 
