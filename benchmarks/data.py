@@ -1,6 +1,7 @@
 """Real descriptors where NEARCLASS_DATA holds Office-Caltech, and else synthetic ones."""
 
 import importlib.util
+import math
 import os
 from pathlib import Path
 
@@ -47,12 +48,11 @@ def bags(name: str, domain: str, count: int, spread: bool = True) -> list[Array]
         "RootSIFT": nc.features.RootSIFT(),
         "patch tokens": nc.features.DeepFeatures(output="patches"),
     }[name]
-    folders = sorted((PHOTOS / domain).iterdir())[: 10 if spread else 1]
-    paths = [
-        path
-        for folder in folders
-        for path in sorted(folder.glob("*.jpg"))[: -(-count // len(folders))]
-    ]
+    photos = nc.io.list_images(PHOTOS / domain)
+    labels = np.array(photos.labels)
+    classes = np.unique(labels)[: 10 if spread else 1]
+    each = math.ceil(count / len(classes))
+    paths = [photos.paths[i] for c in classes for i in np.flatnonzero(labels == c)[:each]]
     found = extractor.extract(paths).features[:count]
     repeats = (found[i % len(found)] for i in range(len(found), count))
     return found + [bag + 0.01 * rng.standard_normal(bag.shape, np.float32) for bag in repeats]
@@ -67,8 +67,8 @@ def search_problem(name: str) -> tuple[Array, Array]:
     if name.endswith("-d points"):
         queries, reference = rng.random((2, 100_000, int(name.partition("-")[0])), np.float32)
         return queries, reference
-    queries = np.concatenate(bags(name, "webcam", 150))[:N_QUERIES]
-    reference = np.concatenate(bags(name, "amazon", 60, spread=False))[:N_REFERENCE]
+    queries = np.concatenate(bags(name, "webcam", 120))[:N_QUERIES]
+    reference = np.concatenate(bags(name, "amazon", 30, spread=False))[:N_REFERENCE]
     assert (len(queries), len(reference)) == (N_QUERIES, N_REFERENCE)
     return queries, reference
 

@@ -16,6 +16,12 @@ struct View {
   Size columns = 0;
 
   T* operator[](Size row) const { return data + row * columns; }
+  // Starts fetching a row that is about to be read. The processor follows on from its start.
+  void prefetch(Size row) const {
+    constexpr Size kLine = 64 / sizeof(T);
+    for (Size i = 0; i < columns && i < 8 * kLine; i += kLine) __builtin_prefetch((*this)[row] + i);
+  }
+
   View slice(Size first, Size count) const { return {(*this)[first], count, columns}; }
 };
 

@@ -37,13 +37,13 @@ Buffer folded(const float* metric, Size width) {
 
 void mahalanobis_distances(View<const float> descriptors, Matches matches,
                            View<const float> metrics, View<float> out, Workers& workers) {
-  constexpr Size kRun = 48;  // residuals that stay in the first-level cache
+  constexpr Size kRun = 6;  // one tile: the next one's matches are fetched while it is multiplied
   const simd::Kernels& kernels = simd::kernels();
   const Size width = descriptors.columns, padded = round_up(width, kPadding);
   std::vector<Buffer> uppers(metrics.rows);
   workers.for_each(metrics.rows, [&](Size c) { uppers[c] = folded(metrics[c], width); });
 
-  workers.for_each_run(descriptors.rows, 4 * kRun, [&](Size begin, Size size) {
+  workers.for_each_run(descriptors.rows, 64 * kRun, [&](Size begin, Size size) {
     Buffer residuals(kRun, padded), weighted(kRun, padded);
     for (Size c = 0; c < metrics.rows; ++c) {
       workers.checkpoint();
@@ -51,6 +51,9 @@ void mahalanobis_distances(View<const float> descriptors, Matches matches,
         const Size count = std::min(kRun, begin + size - first);
         const Size* rows = matches.rows[c] + first;
         gather_residuals(descriptors.slice(first, count), matches.reference, rows, residuals);
+        for (Size i = count; i < std::min(2 * kRun, begin + size - first); ++i) {
+          if (rows[i] >= 0) matches.reference.prefetch(rows[i]);
+        }
         for (Size column = 0; column < padded; column += kPadding) {
           kernels.multiply({{residuals[0], padded, 1},
                             uppers[c][0] + column,

@@ -113,8 +113,11 @@ class Batch {
   }
 
   Survivor* list(int query, Size block, std::uint64_t mask, Survivor* end) const {
-    for (; mask; mask &= mask - 1)
-      *end++ = {query, {0, blocks_.rows(block)[__builtin_ctzll(mask)]}};
+    for (; mask; mask &= mask - 1) {
+      const Size row = blocks_.rows(block)[__builtin_ctzll(mask)];
+      reference_.prefetch(row);
+      *end++ = {query, {0, row}};
+    }
     return end;
   }
 

@@ -19,7 +19,7 @@ __attribute__((always_inline)) inline void accumulate_tile(const float* const (&
                                                            Size left_step, const float* right,
                                                            Size right_step, Size depth,
                                                            Vec (&sums)[Rows][Vectors]) {
-  for (Size k = 0; k < depth; ++k) {
+  _Pragma("GCC unroll 4") for (Size k = 0; k < depth; ++k) {
     Vec columns[Vectors];
     UNROLLED for (int v = 0; v < Vectors; ++v) {
       columns[v] = load(right + k * right_step + v * kLanes);
