@@ -52,15 +52,9 @@ def transported(X, y, target, truth):
 
 def zero_shot_outcomes(folder, estimator):
     """Batches of all test rows, the unseen, the seen, and a fifth of the unseen classes."""
-    data = nc.io.read_features(folder / "features.mat")
-    splits = nc.io.read_mat(folder / "att_splits.mat")
-    X, y = data.features, np.array(data.labels)
-    train, seen, unseen = (
-        splits[f"{part}_loc"].ravel().astype(int) - 1
-        for part in ("trainval", "test_seen", "test_unseen")
-    )
-    model = estimator(nc.io.read_attributes(folder / "att_splits.mat", numbered=True))
-    model.fit(X[train], y[train])
+    data = nc.io.read_xlsa(folder)
+    X, y, seen, unseen = data.features, data.labels, data.test_seen, data.test_unseen
+    model = estimator(data.attributes).fit(X[data.trainval], y[data.trainval])
     fifth = unseen[np.isin(y[unseen], np.unique(y[unseen])[::5])]
     for rows in (np.r_[seen, unseen], unseen, seen, fifth):
         yield outcome(nc.trust.unadapted(model), X[rows], y[rows])

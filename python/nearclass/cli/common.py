@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nearclass.features import Extraction, Extractor
 
 DATA_FORMS = "a folder of images, or features in a table (.csv, .tsv, .xlsx), .npy, .npz or .mat"
+_IMAGES_PER_WORKER = 64  # fewer do not repay starting one
 
 
 def add_command(subparsers: Any, name: str, summary: str, *examples: str) -> Any:
@@ -57,7 +58,7 @@ def add_worker_options(parser: argparse.ArgumentParser) -> None:
         "--jobs",
         type=int,
         metavar="N",
-        help="use N worker processes, or -1 for one a core (default: threads on all cores)",
+        help="use N worker processes, or -1 for one a core (default: this machine's cores)",
     )
     where.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS")
 
@@ -113,12 +114,14 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
 
 def extract(extractor: "Extractor", paths: Sequence[Path]) -> "Extraction":
     """Extract features on the workers that the user chose, or else on all cores."""
-    from joblib.parallel import get_active_backend, parallel_config
+    from joblib.parallel import cpu_count, get_active_backend
 
+    from nearclass._parallel import workers
     from nearclass.features import DeepFeatures
 
     backend, n_jobs = get_active_backend()
     # torch spreads each batch over the cores by itself.
     settled = n_jobs is not None or hasattr(backend, "client") or type(extractor) is DeepFeatures
-    with nullcontext() if settled else parallel_config("threading", n_jobs=-1):
+    # Processes, not threads: a thread still inside OpenCV after Ctrl-C would abort the exit.
+    with workers(None if settled else min(cpu_count(), 1 + len(paths) // _IMAGES_PER_WORKER)):
         return extractor.extract(paths, progress=show_progress())
