@@ -35,24 +35,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         With `sample_domain`, rows marked below 0 are the target: this is `fit` on the others and
         then `adapt` on those, where the label -1 also means "unlabelled".
         """
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
-        X = self._check_items(X, reset=True)
-        labels = as_labels(y, len(X))
-        is_target = _target_rows(sample_domain, len(X))
-        if is_target.all():
-            raise ValueError("X has no labelled source items to fit on")
-        classes, codes = encode_labels(labels[~is_target])
-        self.classes_, self.temperature_ = classes, 1.0
+        previous = dict(vars(self))
         try:
-            self._fit(X[~is_target] if is_target.any() else X, codes)
+            for name in previous:
+                if name.endswith("_") and not name.startswith("_"):
+                    delattr(self, name)
+            self._check_and_fit(X, y, sample_domain)
         except BaseException:
-            del self.classes_  # half a model must not pass for a fitted one
+            self.__dict__ = previous  # a failed or interrupted fit leaves the model as it was
             raise
-        if is_target.any():
-            target_labels = labels[is_target].astype(object)
-            target_labels[[str(label) in ("-1", "-1.0") for label in target_labels]] = None
-            self._check_and_adapt(X[is_target], target_labels)
         return self
 
     def adapt(self: Self, X: Any, y: Any = None) -> Self:
@@ -79,6 +70,20 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+    def _check_and_fit(self, X: Any, y: Any, sample_domain: Any) -> None:
+        X = self._check_items(X, reset=True)
+        labels = as_labels(y, len(X))
+        is_target = _target_rows(sample_domain, len(X))
+        if is_target.all():
+            raise ValueError("X has no labelled source items to fit on")
+        self.classes_, codes = encode_labels(labels[~is_target])
+        self.temperature_ = 1.0
+        self._fit(X[~is_target] if is_target.any() else X, codes)
+        if is_target.any():
+            target_labels = labels[is_target].astype(object)
+            target_labels[[str(label) in ("-1", "-1.0") for label in target_labels]] = None
+            self._check_and_adapt(X[is_target], target_labels)
 
     def _check_and_adapt(self, X: Any, y: Any) -> None:
         if len(X) == 0:
