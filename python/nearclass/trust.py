@@ -111,13 +111,11 @@ def matching_temperature(scores: Floats, confidence: float) -> float:
 def unadapted(model: Any) -> Any:
     """Return a copy of `model` as `fit` left it, to compare with the adapted one."""
     earlier = copy.deepcopy(model)
-    classifier = getattr(earlier, "classifier_", earlier)
-    if hasattr(classifier, "_forget_adaptation"):
-        classifier._forget_adaptation()
-    elif hasattr(classifier, "check_"):
+    classifier = earlier.classifier_ if hasattr(earlier, "extractor_") else earlier
+    if not hasattr(classifier, "_forget_adaptation"):
         raise TypeError(f"{type(classifier).__name__} cannot undo adapting: fit it again")
-    for record in ("check_", "adaptation_"):
-        vars(classifier).pop(record, None)
+    classifier._forget_adaptation()
+    vars(classifier).pop("check_", None)
     return earlier
 
 

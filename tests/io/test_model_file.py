@@ -83,7 +83,7 @@ def test_a_loaded_model_is_whole(saved, name, tmp_path):
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_files_of_every_format_still_load(path):
     model = nc.load(path)
-    classifier = getattr(model, "classifier_", model)
+    classifier = model.classifier_ if hasattr(model, "extractor_") else model
     with np.load(path.parent / "expected.npz") as expected:
         found = classifier.predict_proba(expected["X"])
         np.testing.assert_allclose(found, expected[path.stem], atol=1e-4)

@@ -120,10 +120,11 @@ class Input:
     def some_labels(self, file: Path, column: str | None = None) -> list[Any]:
         """Return each item's label in `file`, or None. Without item names, it goes by order."""
         names, given = read_labels(file, label_column=column)
-        is_anonymous = self.items == [str(n + 1) for n in range(len(self.items))]
-        if names is None or (
-            is_anonymous and len(given) == len(self.items) and {*names} != {*self.items}
-        ):
+        # Rows without names of their own cannot be looked up by the names in a complete list.
+        is_nameless = self.items == [str(n + 1) for n in range(len(self.items))]
+        if is_nameless and names and len(names) == len(self.items) and {*names} != {*self.items}:
+            names = None
+        if names is None:
             if len(given) != len(self.items):
                 raise ValueError(
                     f"{file} has {len(given)} labels, but {self.path} has {len(self.items)} items: "

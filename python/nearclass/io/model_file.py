@@ -104,7 +104,7 @@ def _check_whole(model: Any, n_bytes: int) -> None:
     """Score one made-up item, so that parts which do not fit together are refused here."""
     if not isinstance(model, BaseEstimator):
         raise ValueError("it holds no estimator")
-    classifier = getattr(model, "classifier_", model)
+    classifier = model.classifier_ if hasattr(model, "extractor_") else model
     if not (isinstance(classifier, Classifier) and hasattr(classifier, "classes_")):
         return
     if classifier.n_features_in_ > n_bytes:

@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,7 +70,8 @@ class Encoder:
         if dataclasses.is_dataclass(value):
             state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         else:
-            state = {k: v for k, v in value.__getstate__().items() if k not in _NOT_SAVED}
+            whole = cast(dict[str, Any], value.__getstate__())
+            state = {key: entry for key, entry in whole.items() if key not in _NOT_SAVED}
         return {
             "class": name,
             "state": {k: self.encode(v, f"{where}.{k}") for k, v in state.items()},
