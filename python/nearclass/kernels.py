@@ -58,7 +58,7 @@ def image_to_class_distances(
     descriptors, offsets = reference.stacked()
     origin = descriptors[0]
     gallery = Gallery(_shifted(descriptors, origin, "reference_bags"), offsets, codes, len(classes))
-    distances = [np.empty((0, len(classes)))]
+    distances: list[Floats] = [np.empty((0, len(classes)))]
     for chunk in queries.chunks(ROWS_PER_CHUNK):
         descriptors, offsets = chunk.stacked()
         local = gallery.distances(_shifted(descriptors, origin, "bags"), metrics, n_jobs=n_jobs)

@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.utils import check_random_state
 
+from nearclass._bag_base import BagClassifier, check_bags
 from nearclass._base import Classifier
 from nearclass._checks import Floats, Ints, check_integer
 from nearclass.bags import Bags
-from nearclass.baselines.bag_input import BagBaseline, check_bags
 from nearclass.baselines.neighbours import NearestNeighbour
 from nearclass.search import Index
 
@@ -55,7 +55,7 @@ class VisualWords(TransformerMixin, BaseEstimator):
         return np.reshape(histograms, (len(bags), len(self.words_)))
 
 
-class BOW(BagBaseline):
+class BOW(BagClassifier):
     """A classifier on histograms of visual words: 1-NN, or any of those in this package.
 
     As in the DA-NBNN paper the vocabulary is the target's: `adapt` learns it anew, counts the

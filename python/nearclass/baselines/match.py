@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from nearclass._bag_base import BagClassifier
 from nearclass._checks import Floats, Ints, check_integer
 from nearclass._labels import UNLABELLED
 from nearclass._parallel import parallel_map
 from nearclass.bags import Bags
-from nearclass.baselines.bag_input import BagBaseline
 from nearclass.baselines.neighbours import nearest_of_each_class
 from nearclass.kernels import match_kernel
 from nearclass.nbnn.classifier import scores_of
@@ -14,7 +14,7 @@ from nearclass.nbnn.classifier import scores_of
 _ROWS_PER_CHUNK = 1 << 14
 
 
-class MATCH(BagBaseline):
+class MATCH(BagClassifier):
     """1-NN under the distance that the DA-NBNN paper's equation 1 induces, with a = `power`.
 
     `adapt` adds the labelled target images to the references.

@@ -3,21 +3,21 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from nearclass._base import Classifier, fit_temperature
+from nearclass._bag_base import BagClassifier
+from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints, check_integer
 from nearclass._gallery import ROWS_PER_CHUNK, Gallery, sum_by_image
 from nearclass._labels import UNLABELLED
 from nearclass._parallel import parallel_map
-from nearclass.bags import Bags, as_bags
+from nearclass.bags import Bags
 from nearclass.nbnn.frame import Frame, fit_frame
 
 # Probabilities are calibrated on about this many descriptors, but at least this many images.
 _CALIBRATION_ROWS, _CALIBRATION_IMAGES = 1 << 14, 100
 
 
-class BagClassifier(Classifier):
+class GalleryClassifier(BagClassifier):
     """What the NBNN family shares: a gallery of descriptors, and prediction from it.
 
     The gallery lists the source images first, then any that adapting added.
@@ -32,24 +32,6 @@ class BagClassifier(Classifier):
     def descriptor_distances(self, bag: Any) -> Floats:
         """Return the distance of each of one image's descriptors to each class: (m, classes)."""
         return self._descriptor_distances(self._check_items([np.asarray(bag)]))[0]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags
-
-    def _check_items(self, X: Any, reset: bool = False) -> Bags:
-        if not reset:
-            check_is_fitted(self)
-        bags = as_bags(X)
-        if reset:
-            self.n_features_in_ = bags.width
-        elif len(bags) and bags.width != self.n_features_in_:
-            raise ValueError(
-                f"X has {bags.width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
-            )
-        return bags
 
     def _store_source(self, bags: Bags, codes: Ints, width: int) -> None:
         self.frame_ = fit_frame(bags, width)
@@ -108,7 +90,7 @@ class BagClassifier(Classifier):
         raise NotImplementedError
 
 
-class NBNN(BagClassifier):
+class NBNN(GalleryClassifier):
     """Naive Bayes nearest neighbour (Boiman, Shechtman and Irani, 2008).
 
     An image goes to the class that minimises the sum, over its descriptors, of the squared
@@ -160,5 +142,5 @@ def nearest_class_distance(distances: Floats, sizes: Ints) -> float:
     return float(nearest[np.isfinite(nearest)].mean()) if np.isfinite(nearest).any() else 0.0
 
 
-def _score_chunk(model: BagClassifier, bags: Bags) -> Floats:
+def _score_chunk(model: GalleryClassifier, bags: Bags) -> Floats:
     return scores_of(sum_by_image(*model._descriptor_distances(bags)))

@@ -85,7 +85,6 @@ class DANBNN(MetricClassifier):
         super()._forget_adaptation()
         self.metrics_ = identity_metrics(len(self.classes_), self.frame_.width)
         self.history_, self.adopted_, self.temperature_ = [], {}, self.source_temperature_
-        vars(self).pop("check_", None)
 
     def _adapt(self, X: Bags, codes: Ints) -> None:
         settings, n_source = self._settings(), len(self.source_codes_)
@@ -114,7 +113,7 @@ class DANBNN(MetricClassifier):
         self.metrics_, self.history_ = metrics, history
         self.adopted_ = {
             _digest(X.arrays[image]): n_source + place
-            for place, image in enumerate(targets)
+            for place, image in enumerate(targets.tolist())
             if codes[image] < 0
         }
         gap = nearest_class_distance(before, X.sizes) / (self.source_distance_ or np.nan)

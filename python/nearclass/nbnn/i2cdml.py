@@ -6,12 +6,12 @@ from sklearn.utils.validation import check_is_fitted
 from nearclass._checks import Floats, Ints, check_integer, check_number
 from nearclass._gallery import Gallery
 from nearclass.bags import Bags
-from nearclass.nbnn.classifier import BagClassifier
+from nearclass.nbnn.classifier import GalleryClassifier
 from nearclass.nbnn.matches import Matches
 from nearclass.nbnn.metric import components_of, identity_metrics, learn_metrics
 
 
-class MetricClassifier(BagClassifier):
+class MetricClassifier(GalleryClassifier):
     """A gallery whose residuals are weighed by `metrics_`, learned within a memory limit."""
 
     n_components: int | None

@@ -82,7 +82,7 @@ def best_scale(distances: Floats, codes: Ints, pulls: Floats, pushes: Floats) ->
     if slope_at_zero >= 0:  # the minimum is the zero metric, which ranks no class
         return min(float(kinks[0]), 1.0)
     slopes = slope_at_zero + np.cumsum(forces[kinked][order])
-    return float(kinks[min(np.searchsorted(slopes, 0), len(kinks) - 1)])
+    return float(kinks[min(int(np.searchsorted(slopes, 0)), len(kinks) - 1)])
 
 
 def components_of(metrics: Floats) -> Floats:

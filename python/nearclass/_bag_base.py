@@ -1,4 +1,4 @@
-"""The base of the baselines that take bags of descriptors."""
+"""The base of the classifiers that take bags of descriptors."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from nearclass._base import Classifier
 from nearclass.bags import Bags, as_bags
 
 
-class BagBaseline(Classifier):
+class BagClassifier(Classifier):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
