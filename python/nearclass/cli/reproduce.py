@@ -11,6 +11,11 @@ _OFFICE = {
     "office-caltech": ("Table 1 and Figures 3 and 4", "amazon, caltech and webcam"),
     "office31": ("Table 2", "amazon, dslr and webcam"),
 }
+_FEATURES: dict[str, tuple[str, dict[str, Any]]] = {
+    "surf": ("SURF", {}),
+    "plain-surf": ("SURF", {"max_points": 1024, "margin": 0, "upright": False}),
+    "sift": ("RootSIFT", {}),
+}
 
 
 def add_parser(subparsers: Any) -> None:
@@ -53,15 +58,19 @@ def _add_office_parser(papers: Any, common: argparse.ArgumentParser, name: str) 
         "--max-test", metavar="N", type=count, help="keep only N test images, to save time"
     )
     parser.add_argument(
-        "--features", choices=("surf", "sift"), default="surf", help="(default: surf)"
+        "--features",
+        choices=_FEATURES,
+        default="surf",
+        help="plain-surf is SURF with mahotas' own settings (default: surf)",
     )
     parser.set_defaults(run=_run_office, protocol=name)
 
 
 def _run_office(args: argparse.Namespace) -> None:
+    from nearclass import features
     from nearclass.evaluation import reproduce_office
-    from nearclass.features import SURF, RootSIFT
 
+    extractor, options = _FEATURES[args.features]
     reproduce_office(
         args.protocol,
         args.data,
@@ -70,7 +79,7 @@ def _run_office(args: argparse.Namespace) -> None:
         settings=args.setting,
         draws=args.draws,
         max_test=args.max_test,
-        features=SURF() if args.features == "surf" else RootSIFT(),
+        features=getattr(features, extractor)(**options),
         seed=args.seed,
         output=args.output,
         progress=True,
