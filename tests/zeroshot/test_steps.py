@@ -16,7 +16,7 @@ from nearclass.zeroshot import (
     move_descriptors,
     solve_correspondence,
 )
-from nearclass.zeroshot.embedding import relational_loss
+from nearclass.zeroshot.embedding import _has_settled, relational_loss
 
 
 @pytest.fixture
@@ -80,6 +80,18 @@ def test_the_structural_loss_brings_the_relations_closer(rng):
 def test_a_network_cut_short_says_so(rng):
     with pytest.warns(ConvergenceWarning, match="5 epochs"):
         assert len(fit_embedding(*rng.standard_normal((2, 9, 3)), max_epochs=5).losses) == 5
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 20])
+def test_small_networks_converge_rather_than_oscillate(rng, n_classes):
+    losses = fit_embedding(rng.random((n_classes, 30)), rng.random((n_classes, 50))).losses
+    assert losses[-1] < 1.05 * losses.min() < 0.1
+
+
+def test_a_rising_loss_is_not_convergence():
+    assert _has_settled([1.0] * 60, tol=0.01)
+    assert not _has_settled([1.0] * 59 + [2.0], tol=0.01)
 
 
 def equation_7(matrix, descriptors, images, groups, weight):

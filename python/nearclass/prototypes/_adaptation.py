@@ -72,7 +72,7 @@ def move_prototypes(
     prior = np.maximum(shares.of_class, 1e-30)
     group_means = np.bincount(shares.groups, prior) / np.bincount(shares.groups)
     log_prior = np.log(prior / group_means[shares.groups])
-    steering = np.zeros(len(group_means))
+    steering: Floats = np.zeros(len(group_means))
     for _ in range(_ROUNDS if step and len(rows) else 0):
         logits = _SHARPNESS * (moved.scores(rows) / temperature + log_prior)
         assignments, steering = _assign(logits, shares, steering)

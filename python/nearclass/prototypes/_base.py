@@ -67,6 +67,7 @@ class PrototypeModel(Classifier):
     spread_: float
     held_out_distance_: float
     step_: float
+    adaptation_: AdaptationReport
 
     def adapt(self: Self, X: Any, y: Any = None, *, class_proportions: Any = None) -> Self:
         """Move the classes towards unlabelled items, always starting from the fitted state.
@@ -112,7 +113,8 @@ class PrototypeModel(Classifier):
     def _forget_adaptation(self) -> None:
         self.prototypes_, self.temperature_ = self.fitted_prototypes_, self.fitted_temperature_
         self.shift_ = None
-        vars(self).pop("adaptation_", None)
+        if hasattr(self, "adaptation_"):
+            del self.adaptation_
 
     def _scores(self, X: Floats) -> Floats:
         return self.prototypes_.scores(self.whitening_(X, self.shift_))

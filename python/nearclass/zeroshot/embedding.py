@@ -13,6 +13,7 @@ from nearclass._checks import Floats, as_matrix, check_integer, check_number
 from nearclass.prototypes._statistics import root_mean_square
 
 _LEARNING_RATE = 0.3  # about the length of a whole layer's first steps
+_SLOWDOWN = 0.7
 _EPOCHS_PER_CHECK = 20
 
 
@@ -60,7 +61,7 @@ def fit_embedding(
         weight_decay: λ_r, on half the squared weights.
         n_hidden: The width of the hidden layer.
         max_epochs: Stop here with a warning.
-        tol: Stop once twenty epochs lower the loss by less than this share of it.
+        tol: Stop once the loss has changed by less than this share over sixty epochs.
         random_state: Seeds the first weights.
         callback: Given the network so far, every twenty epochs.
     """
@@ -192,11 +193,17 @@ def _adam(
     """
     velocities = [np.zeros_like(layer) for layer in layers]
     energies = np.zeros(len(layers))
+    full_rate, stretch, last_stretch = _LEARNING_RATE, 0.0, np.inf
     for epoch in count(1):
         loss, gradients = loss_and_gradients()
         yield loss
+        stretch += loss
+        if epoch % _EPOCHS_PER_CHECK == 0:
+            if stretch > last_stretch:  # the steps overshoot
+                full_rate *= _SLOWDOWN
+            stretch, last_stretch = 0.0, stretch
         energies += 0.01 * (np.array([np.vdot(g, g) for g in gradients]) - energies)
-        rate = _LEARNING_RATE * (1 - 0.99**epoch) ** 0.5 / (1 - 0.9**epoch)
+        rate = full_rate * (1 - 0.99**epoch) ** 0.5 / (1 - 0.9**epoch)
         for layer, velocity, gradient, energy in zip(
             layers, velocities, gradients, energies, strict=True
         ):
@@ -205,7 +212,8 @@ def _adam(
 
 
 def _has_settled(losses: list[float], tol: float) -> bool:
-    if len(losses) < 2 * _EPOCHS_PER_CHECK or len(losses) % _EPOCHS_PER_CHECK:
+    """Compare three stretches of epochs, so that a passing spike is not taken for the end."""
+    if len(losses) < 3 * _EPOCHS_PER_CHECK or len(losses) % _EPOCHS_PER_CHECK:
         return False
-    earlier, recent = np.reshape(losses[-2 * _EPOCHS_PER_CHECK :], (2, -1)).mean(axis=1)
-    return bool(earlier - recent <= tol * recent)
+    means = np.reshape(losses[-3 * _EPOCHS_PER_CHECK :], (3, -1)).mean(axis=1)
+    return bool(np.ptp(means) <= tol * means[-1])

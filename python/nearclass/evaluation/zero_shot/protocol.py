@@ -81,12 +81,14 @@ def reproduce_zero_shot(
             studies |= hubness_studies([name for name in RHO_OF if name in chosen])
     if figures:
         studies |= figure_studies()
-    units = {f"method {name}": partial(_run, method=method) for name, method in chosen.items()}
-    record = {name: _describe(unit.keywords["method"].estimator) for name, unit in units.items()}
+    units: dict[str, Study] = {
+        f"method {name}": partial(_run, method=method) for name, method in chosen.items()
+    }
+    record = {f"method {name}": _describe(method.estimator) for name, method in chosen.items()}
     rows = run_units(
         _call,
         Subject(data, relational_model(data, settings, seed)),
-        {**units, **studies},
+        units | studies,
         folder=output,
         settings={"data": _fingerprint(data), "preset": preset, "seed": seed, **record},
         progress=progress,
