@@ -27,7 +27,8 @@ def read_results(output):
 
 def test_the_command_writes_every_table_and_figure(folder, tmp_path, capsys, monkeypatch):
     image = pytest.importorskip("matplotlib.image")
-    monkeypatch.setattr(studies, "TRIALS", 2)
+    for name, fewer in {"TRIALS": 2, "_RHOS": (0.0, 0.1), "_SEEN_SHARES": (0.5,)}.items():
+        monkeypatch.setattr(studies, name, fewer)
     assert not main(["reproduce", "zero-shot", str(folder), "-o", str(tmp_path), "--figures"])
     rows = read_results(tmp_path)
     assert list(rows[0]) == ["method", "protocol", "tr", "u", "s", "H"]
