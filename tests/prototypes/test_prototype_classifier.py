@@ -204,3 +204,16 @@ def test_it_adapts_inside_a_skada_pipeline():
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         nc.PrototypeClassifier(**setting).fit(np.eye(2), [0, 1])
+
+
+def test_correct_labels_on_odd_rows_do_no_harm():
+    X, y, X_target, y_target = domains(apart=5.0, shift=0.0, drift=0.0)
+    model = nc.PrototypeClassifier().fit(X, y)
+    # Close calls, far from every class: the rows that a person would be asked to label.
+    means = np.array([X[y == c].mean(axis=0) for c in range(10)])
+    across = np.linalg.svd(means)[2][10:]
+    odd = np.repeat(0.55 * means[:3] + 0.45 * means[3:6] + 20 * across[:3], 2, axis=0)
+    labels = [None] * 100 + [0, 0, 1, 1, 2, 2]
+    batch = np.vstack([X_target[::5], odd])
+    without = model.adapt(X_target[::5]).score(X_target, y_target)
+    assert model.adapt(batch, labels).score(X_target, y_target) >= without - 0.01

@@ -10,8 +10,8 @@ from nearclass._labels import UNLABELLED
 from nearclass.prototypes._shares import Shares
 from nearclass.prototypes._statistics import class_means
 
-# How many rows of guessed class it takes to count as much as one of known class.
-GUESSES_PER_LABEL = 3.0
+# How many rows of a batch it takes to count as much as one that `fit` was given.
+SOURCE_ROW_WEIGHT = 3.0
 
 _ROUNDS = 10
 _SHARPNESS = 2.0  # calibrated probabilities blur neighbouring classes into each other
@@ -54,7 +54,8 @@ def learn_from_labels(start: Prototypes, rows: Floats, codes: Ints) -> Prototype
     """Move each prototype towards the rows labelled with its class, and make it steadier."""
     labelled = codes != UNLABELLED
     means = class_means(rows[labelled], codes[labelled], len(start.points))
-    weights = GUESSES_PER_LABEL * np.bincount(codes[labelled], minlength=len(means))
+    # A labelled row counts as any other: its class is certain, but it is seldom a typical one.
+    weights = np.bincount(codes[labelled], minlength=len(means))
     inertia = start.inertia + weights
     return replace(start.towards(means, weights / inertia), inertia=inertia)
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints, check_number
 from nearclass._labels import UNLABELLED
-from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes
+from nearclass.prototypes._adaptation import SOURCE_ROW_WEIGHT, Prototypes
 from nearclass.prototypes._base import PrototypeModel
 from nearclass.prototypes._shares import Shares, cautious_shares, presence
 from nearclass.prototypes._shift import Shift, estimate_shift
@@ -33,6 +33,7 @@ _PREFERRED = Recipe(standardize=False, shrinkage=10.0, normalize=False)
 # How uneven a domain shift alone may make an even batch look. The source cannot tell.
 _SHARE_NOISE = 0.2
 _ROWS_TO_SHOW_DRIFT = 4  # fewer may just be outliers
+_REFUTED = 0.05  # a label that the model thought less likely than this
 
 
 class PrototypeClassifier(PrototypeModel):
@@ -108,15 +109,17 @@ class PrototypeClassifier(PrototypeModel):
     def _start(self, rows: Floats, codes: Ints) -> Prototypes:
         """Loosen the prototypes by as much as the batch's class means lie off them."""
         fitted = self.fitted_prototypes_
-        labelled = codes != UNLABELLED
-        guesses = np.where(labelled, codes, fitted.scores(rows).argmax(axis=1))
+        chances = softmax(fitted.scores(rows) / self.fitted_temperature_, axis=1)
+        guesses = chances.argmax(axis=1)
         backed = np.bincount(guesses)[guesses] >= _ROWS_TO_SHOW_DRIFT
         by_guesses, _ = self._drift(rows[backed], guesses[backed])
-        by_labels, of_each_class = self._drift(rows[labelled], codes[labelled])
-        drift = np.maximum(max(by_guesses, by_labels), of_each_class)
+        # People label the odd and doubtful rows, so only labels that refute the model show drift.
+        refuting = (codes != UNLABELLED) & (chances[np.arange(len(rows)), codes] < _REFUTED)
+        _, of_each_class = self._drift(rows[refuting], codes[refuting])
+        drift = np.maximum(by_guesses, of_each_class)
         # Each prototype's squared error: its source sample's, plus the drift between domains.
-        errors = self.spread_ * GUESSES_PER_LABEL / fitted.inertia + drift
-        return replace(fitted, inertia=GUESSES_PER_LABEL * self.spread_ / errors)
+        errors = self.spread_ * SOURCE_ROW_WEIGHT / fitted.inertia + drift
+        return replace(fitted, inertia=SOURCE_ROW_WEIGHT * self.spread_ / errors)
 
     def _drift(self, rows: Floats, codes: Ints) -> tuple[float, Floats]:
         """Return the squared gap from prototypes to these class means that is well beyond chance.
@@ -148,4 +151,4 @@ def _fit_prototypes(X: Floats, codes: Ints, recipe: Recipe) -> tuple[Whitening, 
     rows = whitening.compact(X)
     means = class_means(rows, codes, len(counts))
     points = shrunk_means(means, counts, within_spread(rows, codes, means))
-    return whitening, Prototypes(points, np.zeros(len(counts)), GUESSES_PER_LABEL * counts)
+    return whitening, Prototypes(points, np.zeros(len(counts)), SOURCE_ROW_WEIGHT * counts)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints
-from nearclass.prototypes._adaptation import GUESSES_PER_LABEL, Prototypes, move_prototypes
+from nearclass.prototypes._adaptation import SOURCE_ROW_WEIGHT, Prototypes, move_prototypes
 from nearclass.prototypes._statistics import (
     class_means,
     ranks_in_class,
@@ -68,7 +68,7 @@ class SeenClasses:
         seen, points = self.counts > 0, np.empty_like(self.means)
         blends = settings.regression.blends(attributes[seen], attributes[~seen])
         points[seen], points[~seen] = self.shrunk(), blends @ self.means[seen]
-        inertia = np.where(seen, GUESSES_PER_LABEL * self.counts, settings.unseen_inertia)
+        inertia = np.where(seen, SOURCE_ROW_WEIGHT * self.counts, settings.unseen_inertia)
         return Prototypes(points, np.where(seen, 0.0, settings.handicap), inertia)
 
 
@@ -137,7 +137,7 @@ def measure(
     settings = Settings(
         regression,
         handicap,
-        float(GUESSES_PER_LABEL * spread / error),
+        float(SOURCE_ROW_WEIGHT * spread / error),
         Confusion(*np.median(confusions, axis=0).tolist()),
     )
     distance = np.mean([prototypes.nearest_distance(stage.rows) for stage, prototypes in pairs])
