@@ -1,3 +1,4 @@
+#include <limits>
 #include <optional>
 
 #include "bindings/arrays.hpp"
@@ -23,13 +24,21 @@ Method method_of(const std::string& name) {
 // Keeps alive the array that the index borrows.
 class BoundIndex {
  public:
-  BoundIndex(py::array reference, const std::string& method, Size queries, Size k, int n_jobs)
+  // `queries` are the only ones to come, if that is known.
+  BoundIndex(py::array reference, const std::string& method,
+             const std::optional<py::array>& queries, Size k, int n_jobs)
       : reference_(std::move(reference)) {
     const Points points = points_of(reference_);
     require(count_of(points) > 0 && k > 0, "the reference and k must not be empty");
+    Workload workload{std::numeric_limits<Size>::max(), k};
+    if (queries) {
+      const Points examples = points_of(*queries);
+      require(width_of(examples) == width_of(points), "the widths differ");
+      workload = {count_of(examples), k, examples};
+    }
     index_ = run_released(n_jobs, [&](Workers& workers) {
       require_searchable(points, "reference", workers);
-      return build_index(points, method_of(method), {queries, k}, workers);
+      return build_index(points, method_of(method), workload, workers);
     });
   }
 
@@ -71,8 +80,8 @@ class BoundIndex {
 void bind_search(py::module_& module) {
   using namespace py::literals;
   py::class_<BoundIndex>(module, "Index")
-      .def(py::init<py::array, const std::string&, Size, Size, int>(), "reference"_a, "method"_a,
-           "n_queries"_a, "k"_a, "n_jobs"_a)
+      .def(py::init<py::array, const std::string&, const std::optional<py::array>&, Size, int>(),
+           "reference"_a, "method"_a, "queries"_a, "k"_a, "n_jobs"_a)
       .def("search", &BoundIndex::search, "queries"_a, "k"_a, "query_groups"_a,
            "reference_groups"_a, "limits"_a, "n_jobs"_a)
       .def("describe", &BoundIndex::describe);

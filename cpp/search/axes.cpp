@@ -12,7 +12,7 @@ namespace {
 
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-constexpr Size kWidths[] = {8, 12, 16, 20, 24, 32, 48, 64, 96, 128};
+constexpr Size kWidths[] = {8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128};
 
 // How many axes to look for: a sketch of more than half a point saves too little.
 Size most_axes(Size width) { return std::min<Size>(128, round_up(width / 2, simd::kPadding)); }
@@ -51,7 +51,6 @@ Matrix principal_axes(const Buffer& sample, Size count, Workers& workers) {
   coordinates /= std::max(coordinates.cwiseAbs().maxCoeff(), 1e-30f);
   axes = product(points_transposed, width, coordinates, workers);
   axes = orthonormal(axes / std::max(axes.cwiseAbs().maxCoeff(), 1e-30f));
-
   coordinates = product(points, rows, axes, workers);
   const Matrix covariance = product({coordinates.data(), 1, count}, count, coordinates, workers);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXf> solver(covariance);
@@ -60,41 +59,67 @@ Matrix principal_axes(const Buffer& sample, Size count, Workers& workers) {
                  workers);
 }
 
-// For each of kWidths, the mean number of sample points whose sketch distance to another sample
-// point is below that point's nearest-neighbour distance.
-std::vector<double> count_survivors(const Buffer& sample, const Matrix& axes, Workers& workers) {
-  constexpr Size kProbes = 24;
-  const simd::Kernels& kernels = simd::kernels();
+// A set of points along the axes, as sketches of growing width see them.
+struct Projected {
+  Eigen::MatrixXf coordinates;
+  Eigen::ArrayXf squared_rest;
+
+  Projected(const Buffer& points, const Matrix& axes, Workers& workers)
+      : coordinates(product({points[0], points.columns(), 1}, points.rows(), axes, workers)),
+        squared_rest(Eigen::Map<const Matrix>(points[0], points.rows(), points.columns())
+                         .rowwise()
+                         .squaredNorm()) {}
+
+  Eigen::ArrayXf take_axis(Size axis) {
+    squared_rest -= coordinates.col(axis).array().square();
+    return coordinates.col(axis);
+  }
+  Eigen::ArrayXf rest() const { return squared_rest.max(0.0f).sqrt(); }
+};
+
+// Queries to try pruning on, and each one's squared distance to its nearest sample point.
+struct Trial {
+  Buffer probes;
+  Eigen::ArrayXf reaches = Eigen::ArrayXf::Constant(kProbes, INFINITY);
+};
+
+// Without real queries, sample points stand in. Their nearest point may not be in the rows beside
+// them, which tend to come from the same image.
+Trial prepare_trial(const Buffer& sample, const Buffer& queries, Workers& workers) {
   const Size rows = sample.rows(), width = sample.columns();
-  const Eigen::MatrixXf coordinates = product({sample[0], width, 1}, rows, axes, workers);
-
-  Eigen::ArrayXXf distances(rows, kProbes), partial = Eigen::ArrayXXf::Zero(rows, kProbes);
-  Eigen::ArrayXf rest(rows);
-  const auto probed = [&](Size probe) { return (2 * probe + 1) * rows / (2 * kProbes); };
-  workers.for_each(kProbes, [&](Size probe) {
+  const bool stand_in = queries.rows() == 0;
+  Trial trial{stand_in ? Buffer(kProbes, width) : queries};
+  workers.for_each(kProbes, [&](Size p) {
+    const Size own_row = (2 * p + 1) * rows / (2 * kProbes);
+    if (stand_in) std::copy_n(sample[own_row], width, trial.probes[p]);
+    float nearest = INFINITY;
     for (Size i = 0; i < rows; ++i) {
-      // Rows near the probe tend to come from its own image, which real queries do not match.
-      distances(i, probe) = std::abs(i - probed(probe)) <= rows / 20
-                                ? INFINITY
-                                : kernels.squared_distance(sample[i], sample[probed(probe)], width);
+      if (stand_in && std::abs(i - own_row) <= rows / 20) continue;
+      nearest =
+          std::min(nearest, simd::kernels().squared_distance(sample[i], trial.probes[p], width));
     }
+    trial.reaches[p] = nearest;
   });
-  for (Size i = 0; i < rows; ++i) rest[i] = kernels.dot(sample[i], sample[i], width);
+  return trial;
+}
 
+// For each of kWidths, how many sample points the mean probe's sketch fails to rule out.
+std::vector<double> count_survivors(const Buffer& sample, const Trial& trial, const Matrix& axes,
+                                    Workers& workers) {
+  Projected points(sample, axes, workers), probes(trial.probes, axes, workers);
+  Eigen::ArrayXXf partial = Eigen::ArrayXXf::Zero(sample.rows(), kProbes);
   std::vector<double> survivors;
   Size used = 0;
-  for (const Size sketch_width : kWidths) {
-    if (sketch_width > axes.cols()) break;
-    for (; used < sketch_width - 1; ++used) {
-      const auto along = coordinates.col(used).array();
-      rest -= along.square();
-      for (Size p = 0; p < kProbes; ++p) partial.col(p) += (along - along[probed(p)]).square();
+  for (const Size width : kWidths) {
+    if (width > axes.cols()) break;
+    for (; used < width - 1; ++used) {
+      const Eigen::ArrayXf along = points.take_axis(used), probes_along = probes.take_axis(used);
+      for (Size p = 0; p < kProbes; ++p) partial.col(p) += (along - probes_along[p]).square();
     }
-    const Eigen::ArrayXf last = rest.max(0.0f).sqrt();
+    const Eigen::ArrayXf last = points.rest(), probes_last = probes.rest();
     double total = 0;
     for (Size p = 0; p < kProbes; ++p) {
-      const auto bounds = partial.col(p) + (last - last[probed(p)]).square();
-      total += (bounds <= distances.col(p).minCoeff() && distances.col(p) < INFINITY).count();
+      total += (partial.col(p) + (last - probes_last[p]).square() <= trial.reaches[p]).count();
     }
     survivors.push_back(total / kProbes);
   }
@@ -109,17 +134,19 @@ bool axes_may_pay(Size reference_rows, Size width, Workload workload) {
   return scan_cost > (40.0 * kAxisSample + 4.0 * reference_rows) * most_axes(width);
 }
 
-Buffer pruning_axes(const Buffer& sample, Size reference_rows, Size k, Workers& workers) {
+Buffer pruning_axes(const Buffer& sample, const Buffer& probes, Size reference_rows, Size k,
+                    Workers& workers) {
   const Size width = sample.columns();
   const Matrix axes = principal_axes(sample, most_axes(width), workers);
-  const std::vector<double> survivors = count_survivors(sample, axes, workers);
+  const std::vector<double> survivors =
+      count_survivors(sample, prepare_trial(sample, probes, workers), axes, workers);
 
   // Costs per query, in multiply-adds of the scan. The constants are fitted to timings.
   const double growth = double(reference_rows) / sample.rows() / k;
   const double exact_cost = 1800 + 12.0 * width;
   // Boxes skip most blocks where even the shortest sketch prunes well.
   const double scanned = reference_rows * std::min(1.0, 0.1 + 3 * survivors[0] / sample.rows());
-  double best_cost = double(reference_rows) * width;
+  double best_cost = 0.6 * reference_rows * width;  // a slim, uncertain gain is not worth taking
   Size best_width = 1;
   for (std::size_t i = 0; i < survivors.size(); ++i) {
     // More points bring a nearer neighbour, so survivors multiply more slowly than points do;

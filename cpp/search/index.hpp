@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "common/view.hpp"
@@ -35,6 +36,7 @@ enum class Method { kAuto, kKdTree, kScan };
 struct Workload {
   Size queries;
   Size k;
+  std::optional<Points> examples = {};  // of the queries, where they are known
 };
 
 // Throws std::invalid_argument naming the first row whose distances would not be finite doubles.

@@ -33,23 +33,21 @@ Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
     : centre_(width_of(reference)), width_(width_of(reference)) {
   const Size rows = count_of(reference), full_width = width_;
   std::visit([&](auto view) { choose_frame(view); }, reference);
-  slack_ = 2 * (full_width + 8) * kRoundoff;
+  sketch_error_ = 2 * kRoundoff;
+  scan_error_ = 4 * (full_width + 8) * kRoundoff;
   if (!axes_may_pay(rows, full_width, workload)) return;
 
-  Buffer sample(std::min(rows, kAxisSample), full_width);
-  for (Size i = 0; i < sample.rows(); ++i) {
-    const Size row = sampled_row(i, sample.rows(), rows);
-    std::visit([&](auto view) { normalise(view[row], sample[i]); }, reference);
-  }
-  const Buffer axes = pruning_axes(sample, rows, workload.k, workers);
+  const Buffer probes = workload.examples ? sample(*workload.examples, kProbes) : Buffer();
+  const Buffer axes = pruning_axes(sample(reference, std::min(rows, kAxisSample)), probes, rows,
+                                   workload.k, workers);
   if (axes.rows() == 0) return;
 
   width_ = axes.rows() + 1;
   axes_ = transposed(axes, simd::kPadding);
   std::for_each(axes_[0], axes_[full_width], [](float& value) { value *= kAxisLength; });
   // The projection errs by at most sqrt(width) * full_width roundoffs of a point's length, and the
-  // last coordinate by ten times that. A squared distance then errs by four times their sum.
-  slack_ += 44 * std::sqrt(width_) * full_width * kRoundoff;
+  // last coordinate by ten times that.
+  sketch_error_ += 11 * std::sqrt(width_) * full_width * kRoundoff;
 }
 
 // Medians, so that a few outliers do not squeeze the other points into float's last digits.
@@ -77,6 +75,15 @@ void Sketcher::normalise(const T* point, float* out) const {
     const float capped = value < kFarthest ? value : kFarthest;
     out[axis] = capped > -kFarthest ? capped : -kFarthest;
   }
+}
+
+Buffer Sketcher::sample(Points points, Size count) const {
+  Buffer sampled(count, width_of(points));
+  for (Size i = 0; i < count; ++i) {
+    std::visit([&](auto view) { normalise(view[sampled_row(i, count, view.rows)], sampled[i]); },
+               points);
+  }
+  return sampled;
 }
 
 void Sketcher::sketch(Points points, Size first, View<float> out) const {

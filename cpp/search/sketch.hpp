@@ -5,6 +5,7 @@
 // sketch is the whole centred point.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "common/buffer.hpp"
@@ -24,9 +25,10 @@ class Sketcher {
   // No point within squared `distance` of a query has a computed sketch distance as large as this.
   // `squared_length` is that of the query's sketch.
   float reach(double distance, float squared_length) const {
-    const double scaled = distance * scale_ * scale_;
-    // Rounding errs by slack * (|query|^2 + |point|^2), and |point| <= |query| + sqrt(distance).
-    return static_cast<float>(scaled + slack_ * (3.0 * squared_length + 3.0 * scaled) + 1e-30);
+    // Such a point is no longer than the query plus the distance.
+    const double length = std::sqrt(squared_length), radius = std::sqrt(distance) * scale_;
+    const double lengths = 2 * length + radius, apart = radius + sketch_error_ * lengths;
+    return static_cast<float>(apart * apart + scan_error_ * lengths * lengths + 1e-30);
   }
 
  private:
@@ -34,12 +36,14 @@ class Sketcher {
   void choose_frame(View<const T> reference);
   template <class T>
   void normalise(const T* point, float* out) const;
+  Buffer sample(Points points, Size count) const;
 
   std::vector<double> centre_;
   double scale_ = 1;
   Buffer axes_;  // one per column; empty where points are kept whole
   Size width_;
-  double slack_;
+  double sketch_error_;  // of a sketch, as a share of its length
+  double scan_error_;    // of a squared distance, as a share of the squared lengths
 };
 
 }  // namespace nearclass

@@ -9,7 +9,7 @@ _Ints = NDArray[np.integer[Any]]
 
 class Index:
     def __init__(
-        self, reference: _Floats, method: str, n_queries: int, k: int, n_jobs: int
+        self, reference: _Floats, method: str, queries: _Floats | None, k: int, n_jobs: int
     ) -> None: ...
     def search(
         self,

@@ -113,17 +113,22 @@ class Gallery:
 
 
 class ImageIndex:
-    """An index over some of a gallery's images, which answers in rows of the whole gallery."""
+    """An index over some of a gallery's images, which answers in rows of the whole gallery.
+
+    Given the only `queries` that it will meet, it is built to suit them.
+    """
 
     def __init__(
-        self, gallery: Gallery, images: Ints, n_queries: int = 1 << 30, n_jobs: int | None = None
+        self,
+        gallery: Gallery,
+        images: Ints,
+        queries: Floats | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         rows = gallery.rows_of(images)
         self._owners = gallery.owners(rows)
         self._rows = np.append(rows, -1)  # so that the core's -1, "not found", stays -1
-        self._engine = _core.Index(
-            gallery.descriptors[rows], "auto", n_queries, 1, core_jobs(n_jobs)
-        )
+        self._engine = _core.Index(gallery.descriptors[rows], "auto", queries, 1, core_jobs(n_jobs))
 
     def __len__(self) -> int:
         return len(self._owners)

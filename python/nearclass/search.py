@@ -14,7 +14,6 @@ __all__ = ["Index", "knn"]
 Neighbours = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 _METHODS = ("auto", "kdtree", "scan")
-_MANY_QUERIES = 1 << 30
 
 
 def knn(
@@ -35,7 +34,7 @@ def knn(
     check_choice(method, "method", _METHODS)
     reference, groups = _check_reference(reference, groups)
     queries, k, exclude = _check_search(queries, k, exclude, reference, groups)
-    engine = _core.Index(reference, method, len(queries), k, core_jobs(n_jobs))
+    engine = _core.Index(reference, method, queries, k, core_jobs(n_jobs))
     return engine.search(queries, k, exclude, groups, None, core_jobs(n_jobs))
 
 
@@ -82,7 +81,7 @@ class Index:
         self._build()
 
     def _build(self) -> None:
-        self._engine = _core.Index(self._reference, self._method, _MANY_QUERIES, 1, self._n_jobs)
+        self._engine = _core.Index(self._reference, self._method, None, 1, self._n_jobs)
 
 
 def _check_reference(reference: Any, groups: Any) -> tuple[Floats, Ints | None]:

@@ -75,7 +75,7 @@ class Matches:
     def _meet_newcomers(self, code: int, images: Ints) -> None:
         """Compare every descriptor with a class's new images, no farther out than its match."""
         queries, distances, rows = self.pool.descriptors, self.distances[code], self.rows[code]
-        index = ImageIndex(self.pool, images, len(queries), self._n_jobs)
+        index = ImageIndex(self.pool, images, queries, self._n_jobs)
         found = index.search(queries, self._owners, limits=distances, n_jobs=self._n_jobs)
         rivals = np.flatnonzero(found[1] >= 0)
         new_distances, new_rows = (column[rivals, 0] for column in found)
@@ -85,17 +85,14 @@ class Matches:
 
     def _rematch(self, code: int, orphans: Ints) -> None:
         """Search a whole class for the descriptors whose match has left it."""
-        index = ImageIndex(
-            self.pool, np.flatnonzero(self.codes == code), len(orphans), self._n_jobs
-        )
-        distances, rows = index.search(
-            self.pool.descriptors[orphans], self._owners[orphans], n_jobs=self._n_jobs
-        )
+        queries, members = self.pool.descriptors[orphans], np.flatnonzero(self.codes == code)
+        index = ImageIndex(self.pool, members, queries, self._n_jobs)
+        distances, rows = index.search(queries, self._owners[orphans], n_jobs=self._n_jobs)
         self.distances[code, orphans], self.rows[code, orphans] = distances[:, 0], rows[:, 0]
 
 
 def _search_class(job: tuple[Gallery, Ints, int | None], code: int) -> tuple[Floats, Ints]:
     pool, owners, n_jobs = job
-    index = ImageIndex(pool, np.flatnonzero(pool.codes == code), len(owners), n_jobs)
+    index = ImageIndex(pool, np.flatnonzero(pool.codes == code), pool.descriptors, n_jobs)
     distances, rows = index.search(pool.descriptors, owners, n_jobs=n_jobs)
     return distances[:, 0], rows[:, 0]

@@ -1,0 +1,159 @@
+// The pruned scan's inner loop. Three tests of rising cost stand between a query and a point: the
+// box of the point's block, the distance between their sketches, and the exact distance. The first
+// two are lower bounds on the third, so the result is exact.
+#pragma once
+
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "search/blocks.hpp"
+#include "search/neighbours.hpp"
+#include "search/sketch.hpp"
+
+namespace nearclass {
+
+// The search for one batch of queries, which meet each block together while it is in cache.
+template <class Query, class Point>
+class Batch {
+ public:
+  Batch(const Search& search, Size first, View<const Query> queries, View<const Point> reference,
+        const Sketcher& sketcher, const Blocks& blocks)
+      : k_(search.rows.columns),
+        queries_(queries),
+        reference_(reference),
+        sketcher_(sketcher),
+        blocks_(blocks),
+        sketches_(queries.rows, sketcher.width()),
+        heaps_(queries.rows * k_),
+        squared_lengths_(queries.rows),
+        reaches_(round_up(queries.rows, simd::kPadding)),
+        floors_(queries.rows),
+        survivors_(std::min(kGroup, queries.rows) * kBlock) {
+    sketcher.sketch(queries, 0, sketches_.view());
+    nearest_.reserve(queries.rows);
+    for (int query = 0; query < queries.rows; ++query) {
+      nearest_.emplace_back(search, first + query, &heaps_[query * k_]);
+      squared_lengths_[query] = kernels_.dot(sketches_[query], sketches_[query], sketcher.width());
+      tighten(query);
+    }
+  }
+
+  // Each query starts in its home block, so that its reach is short by the time it meets the rest.
+  // Returns how many exact distances it took.
+  Size run(Workers& workers) {
+    std::vector<Size> homes(queries_.rows, -1);
+    for (int query = 0; query < queries_.rows; ++query) {
+      if (std::isfinite(reaches_[query])) continue;  // it came with a limit
+      homes[query] = blocks_.home(sketches_[query]);
+      start(query, homes[query]);
+    }
+    const Buffer columns = blocks_.sorted() ? transposed(sketches_, simd::kPadding) : Buffer();
+    std::vector<int> near(reaches_.size());
+    for (Size block = 0; block < blocks_.count(); ++block) {
+      if (block % 16 == 15) workers.checkpoint();
+      Size count = queries_.rows;
+      if (blocks_.sorted()) {
+        count = kernels_.test_box({blocks_.low(block), blocks_.high(block), blocks_.box_width(),
+                                   columns[0], reaches_.data(), columns.columns(), near.data()});
+      } else {
+        std::iota(near.begin(), near.end(), 0);
+      }
+      const auto is_home = [&](int query) { return homes[query] == block; };
+      count = std::remove_if(near.data(), near.data() + count, is_home) - near.data();
+      for (Size first = 0; first < count; first += kGroup) {
+        scan(block, &near[first], std::min(kGroup, count - first));
+      }
+    }
+    for (Nearest& nearest : nearest_) nearest.write_result();
+    return measured_;
+  }
+
+ private:
+  static constexpr Size kBlock = simd::kBlock;
+  static constexpr Size kGroup = 48;  // queries whose scores stay in the first-level cache
+
+  struct Survivor {
+    int query;
+    Neighbour point;
+  };
+
+  // With no reach yet, a whole block would survive. Its k best scores rule most of it out.
+  void start(int query, Size block) {
+    score(block, &query, 1);
+    const float* scores = scores_[0];
+    std::uint64_t best = masks_[0];
+    if (k_ < kBlock) {
+      float ranked[kBlock];
+      std::copy_n(scores, kBlock, ranked);
+      if (k_ > 1) std::nth_element(ranked, ranked + k_ - 1, ranked + kBlock, std::greater<>());
+      const float kth = k_ > 1 ? ranked[k_ - 1] : kernels_.block_maximum(scores);
+      best &= kernels_.block_mask(scores, std::nextafter(kth, -INFINITY));
+    }
+    measure(list(query, block, best, survivors_.data()));
+    measure(
+        list(query, block, kernels_.block_mask(scores, floors_[query]) & ~best, survivors_.data()));
+  }
+
+  void scan(Size block, const int* queries, Size count) {
+    score(block, queries, count);
+    // Few queries have survivors: finding them first saves mispredicted branches.
+    std::uint64_t lucky = 0;
+    for (Size i = 0; i < count; ++i) lucky |= std::uint64_t{masks_[i] != 0} << i;
+    Survivor* end = survivors_.data();
+    for (; lucky; lucky &= lucky - 1) {
+      const int i = __builtin_ctzll(lucky);
+      end = list(queries[i], block, masks_[i], end);
+    }
+    measure(end);
+  }
+
+  void score(Size block, const int* queries, Size count) {
+    kernels_.scan_block({blocks_.packed(block), sketcher_.width(), sketches_[0], floors_.data(),
+                         queries, count, scores_[0], masks_});
+  }
+
+  Survivor* list(int query, Size block, std::uint64_t mask, Survivor* end) const {
+    for (; mask; mask &= mask - 1) {
+      const Size row = blocks_.rows(block)[__builtin_ctzll(mask)];
+      reference_.prefetch(row);
+      *end++ = {query, {0, row}};
+    }
+    return end;
+  }
+
+  // All distances come first, with no branch between them, so that their cache misses overlap.
+  void measure(Survivor* end) {
+    measured_ += end - survivors_.data();
+    for (Survivor* s = survivors_.data(); s != end; ++s) {
+      s->point.distance = exact_distance(kernels_, queries_[s->query], reference_[s->point.row],
+                                         reference_.columns);
+    }
+    for (Survivor* s = survivors_.data(); s != end; ++s) {
+      if (nearest_[s->query].offer(s->point)) tighten(s->query);
+    }
+  }
+
+  // A sketch distance is |query|^2 - 2 * score, so a short distance is a high score.
+  void tighten(int query) {
+    reaches_[query] = sketcher_.reach(nearest_[query].worst(), squared_lengths_[query]);
+    floors_[query] = (squared_lengths_[query] - reaches_[query]) / 2;
+  }
+
+  const simd::Kernels& kernels_ = simd::kernels();
+  Size k_;
+  View<const Query> queries_;
+  View<const Point> reference_;
+  const Sketcher& sketcher_;
+  const Blocks& blocks_;
+  Buffer sketches_;
+  std::vector<Neighbour> heaps_;
+  std::vector<Nearest> nearest_;
+  std::vector<float> squared_lengths_, reaches_, floors_;
+  std::vector<Survivor> survivors_;
+  Size measured_ = 0;
+  Buffer scores_{kGroup, kBlock};
+  std::uint64_t masks_[kGroup];
+};
+
+}  // namespace nearclass
