@@ -96,8 +96,8 @@ def test_hundreds_of_identical_points(method, width, values):
 
 def test_queries_that_defeat_the_sketches_fall_back_exactly():
     rng = np.random.default_rng(0)
-    reference = np.r_[descriptors(rng, 900, 48), 0.02 * rng.normal(size=(500, 48))]
-    queries, index = 0.02 * rng.normal(size=(800, 48)), nc.Index(reference)
+    reference = descriptors(rng, 1000, 48)
+    queries, index = 1e6 * rng.normal(size=(800, 48)), nc.Index(reference)
     assert "pruned" in repr(index)
     distances, rows = index.search(queries, 2)
     assert_exact((distances[::9], rows[::9]), queries[::9], reference)
