@@ -4,10 +4,10 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import softmax
 
-from nearclass.prototypes._adaptation import Prototypes, move_prototypes
-from nearclass.prototypes._shares import cautious_shares, known_shares, likeliest_shares
-from nearclass.prototypes._statistics import class_means, squared_distances
-from nearclass.prototypes._whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
+from nearclass.prototypes.adaptation import Prototypes, move_prototypes
+from nearclass.prototypes.shares import cautious_shares, known_shares, likeliest_shares
+from nearclass.prototypes.statistics import class_means, squared_distances
+from nearclass.prototypes.whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
 
 
 @pytest.fixture

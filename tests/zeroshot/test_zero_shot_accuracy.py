@@ -8,8 +8,8 @@ from sklearn.kernel_ridge import KernelRidge
 import nearclass as nc
 from nearclass.evaluation import generalized_scores
 from nearclass.io import read_xlsa
-from nearclass.zeroshot._holdout import holdouts
-from nearclass.zeroshot._regression import Regression
+from nearclass.zeroshot.holdout import holdouts
+from nearclass.zeroshot.regression import Regression
 from toy_classes import zero_shot_problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")

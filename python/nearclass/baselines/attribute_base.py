@@ -3,8 +3,8 @@
 import numpy as np
 
 from nearclass._checks import Floats, Ints
-from nearclass.prototypes._statistics import root_mean_square
-from nearclass.zeroshot._base import AttributeClassifier
+from nearclass.prototypes.statistics import root_mean_square
+from nearclass.zeroshot.base import AttributeClassifier
 
 
 class AttributeBaseline(AttributeClassifier):

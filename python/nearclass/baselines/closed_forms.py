@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from nearclass._checks import Floats, Ints, check_choice, check_number
 from nearclass.baselines.attribute_base import AttributeBaseline, principal_axes
-from nearclass.prototypes._statistics import class_means
+from nearclass.prototypes.statistics import class_means
 
 
 class ESZSL(AttributeBaseline):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearclass._checks import Floats, Ints, as_matrix, some_of
 from nearclass._labels import as_labels
-from nearclass.prototypes._statistics import class_weights
+from nearclass.prototypes.statistics import class_weights
 from nearclass.zeroshot.calibration import Tradeoff, harmonic_mean
 
 

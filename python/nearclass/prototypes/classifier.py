@@ -9,17 +9,17 @@ from scipy.special import softmax
 from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints, check_number
 from nearclass._labels import UNLABELLED
-from nearclass.prototypes._adaptation import SOURCE_ROW_WEIGHT, Prototypes
-from nearclass.prototypes._base import PrototypeModel
-from nearclass.prototypes._shares import Shares, cautious_shares, presence
-from nearclass.prototypes._shift import Shift, estimate_shift
-from nearclass.prototypes._statistics import (
+from nearclass.prototypes.adaptation import SOURCE_ROW_WEIGHT, Prototypes
+from nearclass.prototypes.base import PrototypeModel
+from nearclass.prototypes.shares import Shares, cautious_shares, presence
+from nearclass.prototypes.shift import Shift, estimate_shift
+from nearclass.prototypes.statistics import (
     class_means,
     root_mean_square,
     shrunk_means,
     within_spread,
 )
-from nearclass.prototypes._whitening import (
+from nearclass.prototypes.whitening import (
     Recipe,
     Whitening,
     candidate_recipes,

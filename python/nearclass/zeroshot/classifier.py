@@ -6,16 +6,16 @@ import numpy as np
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints, check_number
-from nearclass.prototypes._adaptation import Prototypes
-from nearclass.prototypes._base import PrototypeModel
-from nearclass.prototypes._shares import Shares
-from nearclass.prototypes._statistics import root_mean_square
-from nearclass.prototypes._whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
+from nearclass.prototypes.adaptation import Prototypes
+from nearclass.prototypes.base import PrototypeModel
+from nearclass.prototypes.shares import Shares
+from nearclass.prototypes.statistics import root_mean_square
+from nearclass.prototypes.whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
 from nearclass.trust import matching_temperature
-from nearclass.zeroshot._base import AttributeClassifier
-from nearclass.zeroshot._holdout import Holdout, holdouts, row_holdouts
-from nearclass.zeroshot._regression import candidate_regressions
-from nearclass.zeroshot._rehearsal import (
+from nearclass.zeroshot.base import AttributeClassifier
+from nearclass.zeroshot.holdout import Holdout, holdouts, row_holdouts
+from nearclass.zeroshot.regression import candidate_regressions
+from nearclass.zeroshot.rehearsal import (
     SeenClasses,
     Settings,
     Stage,

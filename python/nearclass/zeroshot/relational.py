@@ -10,15 +10,14 @@ from scipy.special import softmax
 from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints, check_choice, check_integer, check_number
 from nearclass._labels import UNLABELLED
-from nearclass.prototypes._statistics import (
+from nearclass.prototypes.statistics import (
     balanced_accuracy,
     class_means,
     root_mean_square,
     squared_distances,
 )
 from nearclass.trust import check_adaptation
-from nearclass.zeroshot._base import AttributeClassifier
-from nearclass.zeroshot._holdout import Holdout, holdouts
+from nearclass.zeroshot.base import AttributeClassifier
 from nearclass.zeroshot.calibration import NEUTRAL_GAMMA, calibrate, choose_gamma
 from nearclass.zeroshot.correspondence import (
     conditional_gradient,
@@ -26,6 +25,7 @@ from nearclass.zeroshot.correspondence import (
     solve_correspondence,
 )
 from nearclass.zeroshot.embedding import Embedding, fit_embedding
+from nearclass.zeroshot.holdout import Holdout, holdouts
 
 _STEP_CHOICES = (1, 2, 4, 8)
 

@@ -9,7 +9,7 @@ import numpy as np
 from nearclass.baselines import DAP, ESZSL, SAE, BilinearRanking, ConSE
 from nearclass.evaluation.zero_shot.published import Preset
 from nearclass.io.xlsa import ZeroShotData
-from nearclass.prototypes._statistics import class_means, root_mean_square
+from nearclass.prototypes.statistics import class_means, root_mean_square
 from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
 
 INDUCTIVE, ORACLE, MIXED = "inductive", "oracle", "mixed"

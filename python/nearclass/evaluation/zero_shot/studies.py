@@ -15,7 +15,7 @@ from nearclass.evaluation.runs import Row
 from nearclass.evaluation.scores import hubness
 from nearclass.evaluation.zero_shot.measures import measure
 from nearclass.io.xlsa import ZeroShotData
-from nearclass.prototypes._statistics import class_means, ranks_in_class, squared_distances
+from nearclass.prototypes.statistics import class_means, ranks_in_class, squared_distances
 from nearclass.zeroshot import (
     RelationalZSL,
     calibrate,

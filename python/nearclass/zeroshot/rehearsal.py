@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from nearclass._base import fit_temperature
 from nearclass._checks import Floats, Ints
-from nearclass.prototypes._adaptation import SOURCE_ROW_WEIGHT, Prototypes, move_prototypes
-from nearclass.prototypes._statistics import (
+from nearclass.prototypes.adaptation import SOURCE_ROW_WEIGHT, Prototypes, move_prototypes
+from nearclass.prototypes.statistics import (
     class_means,
     ranks_in_class,
     shrunk_means,
     within_spread,
 )
-from nearclass.prototypes._whitening import Recipe, fit_whitening
-from nearclass.zeroshot._holdout import Holdout
-from nearclass.zeroshot._regression import Regression
-from nearclass.zeroshot._unseen_shares import Confusion, novelty
+from nearclass.prototypes.whitening import Recipe, fit_whitening
 from nearclass.zeroshot.calibration import Tradeoff, choose_gamma
+from nearclass.zeroshot.holdout import Holdout
+from nearclass.zeroshot.regression import Regression
+from nearclass.zeroshot.unseen_shares import Confusion, novelty
 
 _STEPS = (1.0, 0.5, 0.25, 0.0)
 _TOLERATED_LOSS = 0.005

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearclass._checks import Floats, Ints
 from nearclass._labels import UNLABELLED
-from nearclass.prototypes._shares import likeliest_shares
-from nearclass.prototypes._statistics import squared_distances
+from nearclass.prototypes.shares import likeliest_shares
+from nearclass.prototypes.statistics import squared_distances
 
 _ROUNDS = 15
 _MIN_ROWS, _MAX_ROWS = 5, 4000

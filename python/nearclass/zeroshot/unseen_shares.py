@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit, logsumexp, softmax
 
 from nearclass._checks import Floats, Ints
-from nearclass.prototypes._shares import (
+from nearclass.prototypes.shares import (
     Shares,
     cautious_shares,
     likeliest_shares,
     presence,
     unevenness,
 )
-from nearclass.prototypes._statistics import class_weights
+from nearclass.prototypes.statistics import class_weights
 
 _LEAST_SHARE = 0.001
 _LEAST_CONTRAST = 0.02

@@ -10,10 +10,10 @@ from scipy.special import softmax
 from nearclass._base import Classifier
 from nearclass._checks import Floats, Ints
 from nearclass._labels import UNLABELLED, encode_partial_labels
-from nearclass.prototypes._adaptation import Prototypes, learn_from_labels, move_prototypes
-from nearclass.prototypes._shares import Shares, known_shares
-from nearclass.prototypes._shift import Shift
-from nearclass.prototypes._whitening import Whitening
+from nearclass.prototypes.adaptation import Prototypes, learn_from_labels, move_prototypes
+from nearclass.prototypes.shares import Shares, known_shares
+from nearclass.prototypes.shift import Shift
+from nearclass.prototypes.whitening import Whitening
 from nearclass.trust import check_adaptation
 
 Self = TypeVar("Self", bound="PrototypeModel")

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearclass._base import Classifier
 from nearclass._checks import Floats, Ints, check_choice, some_of
-from nearclass.prototypes._statistics import class_means
-from nearclass.zeroshot._attributes import check_distinct, read_attributes, sorted_classes
-from nearclass.zeroshot._holdout import MIN_SEEN_CLASSES
+from nearclass.prototypes.statistics import class_means
+from nearclass.zeroshot.attributes import check_distinct, read_attributes, sorted_classes
+from nearclass.zeroshot.holdout import MIN_SEEN_CLASSES
 
 Self = TypeVar("Self", bound="AttributeClassifier")
 
