@@ -1,0 +1,62 @@
+"""How each setting of SURF affects NBNN, on 24 photographs a class of Office-Caltech's domains.
+
+Run as `python benchmarks/surf_settings.py DATA`. Each half of a domain's sample is trained on in
+turn, and the other half of every domain is tested.
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import nearclass as nc
+from nearclass.evaluation.tables import markdown_table
+
+DOMAINS = ("amazon", "caltech", "webcam")
+PER_CLASS = 24
+PLAIN = {"max_points": 600, "margin": 0, "upright": False}
+VARIANTS = {
+    "Plain": PLAIN,
+    "Plain, threshold 2": PLAIN | {"threshold": 2},
+    "Plain, upright": PLAIN | {"upright": True},
+    "Default": {},
+    "Default, oriented": {"upright": False},
+    "Default, no margin": {"margin": 0},
+    "Default, 450 pixels wide": {"width": 450},
+    "Default, threshold 2, 600 points": {"threshold": 2, "max_points": 600},
+    "The same, 200 pixels wide": {"threshold": 2, "max_points": 600, "width": 200},
+}
+
+
+def sample(root, domain):
+    """Return paths and labels, class after class."""
+    folder = next(path for path in root.iterdir() if path.name.lower().startswith(domain))
+    images = nc.io.list_images(folder)
+    labels, rng = np.array(images.labels), np.random.default_rng(0)
+    members = (rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels))
+    chosen = np.concatenate([positions[:PER_CLASS] for positions in members])
+    return [images.paths[position] for position in chosen], labels[chosen]
+
+
+def measure(extractor, samples):
+    bags = [extractor.transform(paths) for paths, _ in samples]
+    labels = [names for _, names in samples]
+    accuracy = np.zeros((3, 3))  # by source and target
+    for half, source in product(range(2), range(3)):
+        model = nc.NBNN().fit(bags[source][half::2], labels[source][half::2])
+        for target in range(3):
+            test = slice(1 - half, None, 2)
+            accuracy[source, target] += 50 * model.score(bags[target][test], labels[target][test])
+    within = np.eye(3, dtype=bool)
+    means = accuracy[within].mean(), accuracy[~within].mean(), accuracy[:2, 2].mean()
+    return [f"{mean:.1f}" for mean in means]
+
+
+if __name__ == "__main__":
+    samples = [sample(Path(sys.argv[1]), domain) for domain in DOMAINS]
+    rows = [
+        [name, *measure(nc.features.SURF(**settings), samples)]
+        for name, settings in VARIANTS.items()
+    ]
+    print(markdown_table(["Descriptors", "In-domain", "Cross-domain", "To Webcam"], rows))
