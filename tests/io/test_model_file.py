@@ -99,7 +99,8 @@ def test_data_frames_and_column_names_are_kept(tmp_path, monkeypatch):
     pandas.testing.assert_frame_equal(loaded.class_attributes, table)
     assert loaded.feature_names_in_.tolist() == list("uvwxyz")
     with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "pandas", None)
+        patch.delitem(sys.modules, "pandas")
+        patch.setattr(sys, "meta_path", [])
         without_pandas = nc.load(tmp_path / "model")
     np.testing.assert_array_equal(without_pandas.class_attributes["c"], [ATTRIBUTES["c"]])
 

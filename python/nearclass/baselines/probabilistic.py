@@ -70,7 +70,9 @@ class ConSE(AttributeBaseline):
 
     def _learn(self, X: Floats, signatures: Floats, codes: Ints) -> None:
         check_integer(self.n_top, "n_top")
-        model = LogisticRegression(C=check_number(self.C, "C", 1e-9), max_iter=_MAX_ITERATIONS)
+        model, C = LogisticRegression(max_iter=_MAX_ITERATIONS), check_number(self.C, "C", 1e-9)
+        # scikit-learn 1.10 replaces C with its inverse.
+        model.set_params(**({"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C}))
         model.fit(X, codes)
         self.weights_, self.intercepts_ = model.coef_.T, model.intercept_
 

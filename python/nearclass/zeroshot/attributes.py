@@ -16,7 +16,7 @@ def read_attributes(table: Any, name: str) -> tuple[NDArray[Any], Floats, Ints]:
     repeats it in the index.
     """
     if hasattr(table, "columns") and hasattr(table, "index"):
-        entries = list(zip(table.index, table.to_numpy(na_value=np.nan), strict=True))
+        entries = list(zip(table.index, table.to_numpy(object, na_value=np.nan), strict=True))
     elif hasattr(table, "items"):
         entries = list(table.items())
     else:
