@@ -51,7 +51,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         `y` holds the few target labels there are, with None for the rest.
         """
-        self._check_and_adapt(self._check_items(X), y)
+        X = self._check_items(X)
+        self._adapt(X, self._target_codes(X, y))
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -83,12 +84,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if is_target.any():
             target_labels = labels[is_target].astype(object)
             target_labels[[str(label) in ("-1", "-1.0") for label in target_labels]] = None
-            self._check_and_adapt(X[is_target], target_labels)
+            target = X[is_target]
+            self._adapt(target, self._target_codes(target, target_labels))
 
-    def _check_and_adapt(self, X: Any, y: Any) -> None:
+    def _target_codes(self, X: Any, y: Any) -> Ints:
         if len(X) == 0:
             raise ValueError("X has no target items to adapt to")
-        self._adapt(X, encode_partial_labels(y, len(X), self.classes_))
+        return encode_partial_labels(y, len(X), self.classes_)
 
     def _check_items(self, X: Any, reset: bool = False) -> Any:
         """Return `X` as one row per item; `reset` records its width instead of checking it."""

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from nearclass._base import Classifier
 from nearclass._checks import Floats, Ints
-from nearclass._labels import UNLABELLED, encode_partial_labels
+from nearclass._labels import UNLABELLED
 from nearclass.prototypes.adaptation import Prototypes, learn_from_labels, move_prototypes
 from nearclass.prototypes.shares import Shares, known_shares
 from nearclass.prototypes.shift import Shift
@@ -81,10 +81,7 @@ class PrototypeModel(Classifier):
         if class_proportions is None:
             return super().adapt(X, y)
         X = self._check_items(X)
-        if len(X) == 0:
-            raise ValueError("X has no target items to adapt to")
-        codes = encode_partial_labels(y, len(X), self.classes_)
-        self._adapt(X, codes, known_shares(class_proportions, self.classes_))
+        self._adapt(X, self._target_codes(X, y), known_shares(class_proportions, self.classes_))
         return self
 
     def _adapt(self, X: Floats, codes: Ints, shares: Shares | None = None) -> None:
