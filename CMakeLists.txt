@@ -67,6 +67,7 @@ add_kernels(portable 4)
 if(TARGETS_X86_64)
   add_kernels(avx2 8 -mavx2 -mfma)
   add_kernels(avx512 16 -mavx512f -mfma)
+  add_kernels(avx512vnni 16 -mavx512f -mavx512vnni -mfma)
 endif()
 
 if(NEARCLASS_NATIVE_TESTS)

@@ -124,7 +124,7 @@ class Processor:
 
 
 class PlainScan:
-    """Where nothing can be pruned, every pair costs 2d floating-point operations."""
+    """Where nothing can be pruned, every pair costs 2d operations, on floats or 16-bit integers."""
 
     def setup(self) -> None:
         queries, reference = data.search_problem("64-d noise")
@@ -133,7 +133,7 @@ class PlainScan:
         self.scan_rate = 2 * queries.size * len(reference) / scan
         self.blas_rate = 2 * len(matrix) ** 3 / product
 
-    @in_unit("GFLOP/s")
+    @in_unit("billion operations a second")
     def track_rate(self) -> float:
         return self.scan_rate / 1e9
 

@@ -24,24 +24,27 @@ struct CacheAligned {
   bool operator!=(const CacheAligned&) const { return false; }
 };
 
-// A row-major float matrix that starts as zeros.
-class Buffer {
+// A row-major matrix that starts as zeros.
+template <class T>
+class BufferOf {
  public:
-  Buffer() = default;
-  Buffer(Size rows, Size columns) : values_(rows * columns), rows_(rows), columns_(columns) {}
+  BufferOf() = default;
+  BufferOf(Size rows, Size columns) : values_(rows * columns), rows_(rows), columns_(columns) {}
 
   Size rows() const { return rows_; }
   Size columns() const { return columns_; }
-  float* operator[](Size row) { return values_.data() + row * columns_; }
-  const float* operator[](Size row) const { return values_.data() + row * columns_; }
-  View<float> view() { return {values_.data(), rows_, columns_}; }
-  operator View<const float>() const { return {values_.data(), rows_, columns_}; }
+  T* operator[](Size row) { return values_.data() + row * columns_; }
+  const T* operator[](Size row) const { return values_.data() + row * columns_; }
+  View<T> view() { return {values_.data(), rows_, columns_}; }
+  operator View<const T>() const { return {values_.data(), rows_, columns_}; }
 
  private:
-  std::vector<float, CacheAligned<float>> values_;
+  std::vector<T, CacheAligned<T>> values_;
   Size rows_ = 0;
   Size columns_ = 0;
 };
+
+using Buffer = BufferOf<float>;
 
 // The transpose, with zero columns added up to a multiple of `step`.
 inline Buffer transposed(View<const float> matrix, Size step) {

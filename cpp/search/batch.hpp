@@ -25,7 +25,9 @@ class Batch {
         sketcher_(sketcher),
         blocks_(blocks),
         sketches_(queries.rows, sketcher.width()),
+        words_(queries.rows, kernels_.words_for(sketcher.width())),
         heaps_(queries.rows * k_),
+        steps_(queries.rows),
         squared_lengths_(queries.rows),
         reaches_(round_up(queries.rows, simd::kPadding)),
         floors_(queries.rows),
@@ -34,6 +36,7 @@ class Batch {
     nearest_.reserve(queries.rows);
     for (int query = 0; query < queries.rows; ++query) {
       nearest_.emplace_back(search, first + query, &heaps_[query * k_]);
+      steps_[query] = kernels_.encode(sketches_[query], sketcher.width(), words_[query]);
       squared_lengths_[query] = kernels_.dot(sketches_[query], sketches_[query], sketcher.width());
       tighten(query);
     }
@@ -109,8 +112,9 @@ class Batch {
   }
 
   void score(Size block, const int* queries, Size count) {
-    kernels_.scan_block({blocks_.packed(block), sketcher_.width(), sketches_[0], floors_.data(),
-                         queries, count, scores_[0], masks_});
+    kernels_.scan_block({blocks_.words(block), blocks_.steps(block), blocks_.biases(block),
+                         words_.columns(), words_[0], steps_.data(), floors_.data(), queries, count,
+                         scores_[0], masks_});
   }
 
   Survivor* list(int query, Size block, std::uint64_t mask, Survivor* end) const {
@@ -147,9 +151,10 @@ class Batch {
   const Sketcher& sketcher_;
   const Blocks& blocks_;
   Buffer sketches_;
+  BufferOf<simd::Word> words_;
   std::vector<Neighbour> heaps_;
   std::vector<Nearest> nearest_;
-  std::vector<float> squared_lengths_, reaches_, floors_;
+  std::vector<float> steps_, squared_lengths_, reaches_, floors_;
   std::vector<Survivor> survivors_;
   Size measured_ = 0;
   Buffer scores_{kGroup, kBlock};

@@ -13,7 +13,10 @@ constexpr Size kMostBoxAxes = 16;
 
 Blocks::Blocks(const Buffer& sketches, bool sorted, Workers& workers)
     : order_(sketches.rows()),
-      packed_(divide_up(sketches.rows(), kBlock), (sketches.columns() + 1) * kBlock),
+      words_(divide_up(sketches.rows(), kBlock),
+             simd::kernels().words_for(sketches.columns()) * kBlock),
+      steps_(count(), kBlock),
+      biases_(count(), kBlock),
       low_(count(), std::min(sketches.columns(), kMostBoxAxes)),
       high_(count(), box_width()) {
   std::iota(order_.begin(), order_.end(), 0);
@@ -79,14 +82,16 @@ void Blocks::split(const Buffer& sketches, Range range) {
 void Blocks::pack(const Buffer& sketches, Size block) {
   const simd::Kernels& kernels = simd::kernels();
   const Size width = sketches.columns(), size = std::min(kBlock, sketches.rows() - block * kBlock);
-  float* const biases = packed_[block] + width * kBlock;
-  std::fill_n(biases, kBlock, -INFINITY);  // the last block's empty places never score
+  std::vector<float> sketch(width);
+  std::vector<simd::Word> encoded(kernels.words_for(width));
+  std::fill_n(biases_[block], kBlock, -INFINITY);  // the last block's empty places never score
   std::fill_n(low_[block], box_width(), INFINITY);
   std::fill_n(high_[block], box_width(), -INFINITY);
   for (Size i = 0; i < size; ++i) {
-    const float* sketch = sketches[rows(block)[i]];
-    for (Size axis = 0; axis < width; ++axis) packed_[block][axis * kBlock + i] = sketch[axis];
-    biases[i] = -kernels.dot(sketch, sketch, width) / 2;
+    std::copy_n(sketches[rows(block)[i]], width, sketch.data());
+    steps_[block][i] = kernels.encode(sketch.data(), width, encoded.data());
+    for (std::size_t w = 0; w < encoded.size(); ++w) words_[block][w * kBlock + i] = encoded[w];
+    biases_[block][i] = -kernels.dot(sketch.data(), sketch.data(), width) / 2;
     for (Size axis = 0; axis < box_width(); ++axis) {
       low_[block][axis] = std::min(low_[block][axis], sketch[axis]);
       high_[block][axis] = std::max(high_[block][axis], sketch[axis]);

@@ -14,11 +14,13 @@ class Blocks {
   // With `sorted`, blocks are the leaves of a kd-tree, and so have boxes small enough to skip.
   Blocks(const Buffer& sketches, bool sorted, Workers& workers);
 
-  Size count() const { return packed_.rows(); }
+  Size count() const { return words_.rows(); }
   bool sorted() const { return !splits_.empty(); }
 
   // In the layout of simd::BlockScan. A point's bias is minus half its squared length.
-  const float* packed(Size block) const { return packed_[block]; }
+  const simd::Word* words(Size block) const { return words_[block]; }
+  const float* steps(Size block) const { return steps_[block]; }
+  const float* biases(Size block) const { return biases_[block]; }
   const Size* rows(Size block) const { return &order_[block * simd::kBlock]; }
 
   // The corners of a block's box, in the first `box_width` coordinates.
@@ -45,7 +47,8 @@ class Blocks {
 
   std::vector<Size> order_;
   std::vector<Split> splits_;  // by the first block to the right of each
-  Buffer packed_, low_, high_;
+  BufferOf<simd::Word> words_;
+  Buffer steps_, biases_, low_, high_;
 };
 
 }  // namespace nearclass

@@ -33,7 +33,8 @@ Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
     : centre_(width_of(reference)), width_(width_of(reference)) {
   const Size rows = count_of(reference), full_width = width_;
   std::visit([&](auto view) { choose_frame(view); }, reference);
-  sketch_error_ = 2 * kRoundoff;
+  // Encoding moves each coordinate by half a step, and a little more for its own rounding.
+  sketch_error_ = 4 * kRoundoff + 0.6 * std::sqrt(full_width) / simd::kStepsPerLength;
   scan_error_ = 4 * (full_width + 8) * kRoundoff;
   if (!axes_may_pay(rows, full_width, workload)) return;
 

@@ -10,7 +10,7 @@
 
 namespace nearclass::simd {
 
-extern const Kernels portable, avx2, avx512;
+extern const Kernels portable, avx2, avx512, avx512vnni;
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> supported;
@@ -22,7 +22,10 @@ std::vector<const Kernels*> supported_kernels() {
     unsigned saved = 0;  // the registers that the operating system preserves
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
     constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
-    if ((ebx & bit_AVX512F) && (saved & kZmm) == kZmm) supported.push_back(&avx512);
+    if ((ebx & bit_AVX512F) && (saved & kZmm) == kZmm) {
+      if (ecx & bit_AVX512VNNI) supported.push_back(&avx512vnni);
+      supported.push_back(&avx512);
+    }
     if ((ebx & bit_AVX2) && (saved & kYmm) == kYmm) supported.push_back(&avx2);
   }
 #endif

@@ -14,19 +14,21 @@ constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int kTileColumns = kTileVectors * kLanes;
 
 // The inner loop of every product: sums += left * right, with `sums` held in registers.
-template <int Rows, int Vectors>
-__attribute__((always_inline)) inline void accumulate_tile(const float* const (&left)[Rows],
-                                                           Size left_step, const float* right,
+template <class T, class Sums, int Rows, int Vectors>
+__attribute__((always_inline)) inline void accumulate_tile(const T* const (&left)[Rows],
+                                                           Size left_step, const T* right,
                                                            Size right_step, Size depth,
-                                                           Vec (&sums)[Rows][Vectors]) {
+                                                           Sums (&sums)[Rows][Vectors]) {
   _Pragma("GCC unroll 4") for (Size k = 0; k < depth; ++k) {
-    Vec columns[Vectors];
+    decltype(load(right)) columns[Vectors];
     UNROLLED for (int v = 0; v < Vectors; ++v) {
       columns[v] = load(right + k * right_step + v * kLanes);
     }
     UNROLLED for (int r = 0; r < Rows; ++r) {
-      const Vec factor = broadcast(left[r][k * left_step]);
-      UNROLLED for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * columns[v];
+      const auto factor = broadcast(left[r][k * left_step]);
+      UNROLLED for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] = multiply_add(factor, columns[v], sums[r][v]);
+      }
     }
   }
 }
@@ -83,23 +85,23 @@ float block_maximum(const float* scores) {
 
 template <int Rows, int Vectors>
 void scan_rows(const BlockScan& scan, Size first) {
-  const Size width = scan.width;
-  const float* const block = scan.block;
   float* const scores = scan.scores + first * kBlock;
-  const float* queries[Rows];
-  UNROLLED for (int r = 0; r < Rows; ++r) queries[r] =
-      scan.queries + scan.chosen[first + r] * width;
+  const Word* queries[Rows];
+  float query_steps[Rows];
+  UNROLLED for (int r = 0; r < Rows; ++r) {
+    queries[r] = scan.queries + scan.chosen[first + r] * scan.words;
+    query_steps[r] = scan.query_steps[scan.chosen[first + r]];
+  }
 
   for (Size column = 0; column < kBlock; column += Vectors * kLanes) {
-    Vec sums[Rows][Vectors];
+    WordSums sums[Rows][Vectors] = {};
+    accumulate_tile(queries, 1, scan.points + column, kBlock, scan.words, sums);
     UNROLLED for (int v = 0; v < Vectors; ++v) {
-      const Vec biases = load(block + width * kBlock + column + v * kLanes);
-      UNROLLED for (int r = 0; r < Rows; ++r) sums[r][v] = biases;
-    }
-    accumulate_tile(queries, 1, block + column, kBlock, width, sums);
-    UNROLLED for (int r = 0; r < Rows; ++r) {
-      UNROLLED for (int v = 0; v < Vectors; ++v) {
-        store(sums[r][v], scores + r * kBlock + column + v * kLanes);
+      const Size at = column + v * kLanes;
+      const Vec steps = load(scan.steps + at), biases = load(scan.biases + at);
+      UNROLLED for (int r = 0; r < Rows; ++r) {
+        const Vec dots = __builtin_convertvector(sums[r][v], Vec) * steps * query_steps[r];
+        store(dots + biases, scores + r * kBlock + at);
       }
     }
   }
@@ -165,6 +167,27 @@ float dot(const float* a, const float* b, Size length) {
   return sum_of(a, b, length, [](auto x, auto y) { return x * y; });
 }
 
+Size words_for(Size width) { return kWordsArePairs ? (width + 1) / 2 : width; }
+
+float encode(float* point, Size width, Word* out) {
+  if (!kWordsArePairs) {
+    __builtin_memcpy(out, point, width * sizeof(float));
+    return 1;
+  }
+  // The small term stands in for a length whose square underflows.
+  const float step = (__builtin_sqrtf(dot(point, point, width)) + 1e-18f) / kStepsPerLength;
+  const float steps_per_unit = 1 / step;
+  using Half = std::int16_t __attribute__((may_alias));
+  Half* const halves = reinterpret_cast<Half*>(out);
+  for (Size i = 0; i < width; ++i) {
+    const int steps = int(point[i] * steps_per_unit + __builtin_copysignf(0.5f, point[i]));
+    halves[i] = Half(steps);
+    point[i] = steps * step;
+  }
+  if (width % 2) halves[width] = 0;
+  return step;
+}
+
 void subtract(const float* a, const float* b, Size length, float* __restrict out) {
   for (Size i = 0; i < length; ++i) out[i] = a[i] - b[i];
 }
@@ -198,8 +221,18 @@ float power_sum(const float* values, Size padded_length, int power) {
 #define QUOTED(name) #name
 #define NAME_OF(name) QUOTED(name)
 
-extern const Kernels NEARCLASS_SIMD = {
-    NAME_OF(NEARCLASS_SIMD), multiply, scan_block, block_mask, block_maximum, test_box,
-    squared_distance,        dot,      subtract,   add_scaled, power_sum};
+extern const Kernels NEARCLASS_SIMD = {NAME_OF(NEARCLASS_SIMD),
+                                       multiply,
+                                       words_for,
+                                       encode,
+                                       scan_block,
+                                       block_mask,
+                                       block_maximum,
+                                       test_box,
+                                       squared_distance,
+                                       dot,
+                                       subtract,
+                                       add_scaled,
+                                       power_sum};
 
 }  // namespace nearclass::simd

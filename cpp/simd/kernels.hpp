@@ -30,13 +30,22 @@ struct Product {
   Size rows, depth, columns;
 };
 
+// The scan reads points as words. Where the processor multiplies 16-bit integers faster than
+// floats, a word is two coordinates, counted in steps of a size that each point has to itself.
+// Elsewhere it is one float.
+using Word = std::int32_t;
+constexpr float kStepsPerLength = 32000;  // Coordinates then fit 16 bits, and dot products 32.
+
 // Scores chosen queries against one block of points: score = query . point + the point's bias.
 struct BlockScan {
-  const float* block;  // width + 1 rows of kBlock: the coordinates, then the biases
-  Size width;
-  const float* queries;  // `width` numbers each
-  const float* floors;   // by query
-  const int* chosen;     // `count` query numbers
+  const Word* points;   // transposed: `words` rows of kBlock
+  const float* steps;   // by point
+  const float* biases;  // by point
+  Size words;
+  const Word* queries;  // `words` each
+  const float* query_steps;
+  const float* floors;  // by query
+  const int* chosen;    // `count` query numbers
   Size count;
   float* scores;         // out: count x kBlock
   std::uint64_t* masks;  // out: for each chosen query, the points that score above its floor
@@ -56,6 +65,8 @@ struct BoxTest {
 struct Kernels {
   const char* name;
   void (*multiply)(const Product&);
+  Size (*words_for)(Size width);
+  float (*encode)(float* point, Size width, Word* out);  // rounds `point` too, and returns its step
   void (*scan_block)(const BlockScan&);
   std::uint64_t (*block_mask)(const float* scores, float floor);  // of kBlock scores
   float (*block_maximum)(const float* scores);

@@ -5,6 +5,8 @@
 #include <immintrin.h>
 #endif
 
+#include <type_traits>
+
 #include "simd/kernels.hpp"
 
 namespace nearclass::simd {
@@ -12,6 +14,7 @@ namespace {  // Internal linkage keeps each instruction set's copies apart.
 
 constexpr int kLanes = NEARCLASS_LANES;
 using Vec = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Words = Word __attribute__((vector_size(kLanes * sizeof(Word))));
 
 inline Vec load(const float* source) {
   Vec vector;
@@ -19,10 +22,18 @@ inline Vec load(const float* source) {
   return vector;
 }
 
+inline Words load(const Word* source) {
+  Words vector;
+  __builtin_memcpy(&vector, source, sizeof vector);
+  return vector;
+}
+
 inline void store(Vec vector, float* target) { __builtin_memcpy(target, &vector, sizeof vector); }
 
 inline Vec broadcast(float value) { return value - Vec{}; }
+inline Words broadcast(Word value) { return value - Words{}; }
 
+inline Vec multiply_add(Vec a, Vec b, Vec sums) { return sums + a * b; }
 inline Vec min(Vec a, Vec b) { return a < b ? a : b; }
 inline Vec max(Vec a, Vec b) { return a > b ? a : b; }
 
@@ -34,7 +45,9 @@ inline float sum(Vec vector) {
   return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
 }
 
-// Bit i says whether a[i] > b[i]. The one operation that vector types cannot spell.
+// Vector types cannot spell the two operations below.
+
+// Bit i says whether a[i] > b[i].
 inline std::uint64_t greater(Vec a, Vec b) {
 #if NEARCLASS_LANES == 16 && defined(__AVX512F__)
   return _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ);
@@ -49,6 +62,29 @@ inline std::uint64_t greater(Vec a, Vec b) {
   return bits;
 #endif
 }
+
+// Adds, in each lane, the dot product of the coordinates that two words hold.
+#if NEARCLASS_LANES == 16 && defined(__AVX512VNNI__)
+using WordSums = Words;
+inline Words multiply_add(Words a, Words b, Words sums) {
+  return Words(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
+}
+#elif NEARCLASS_LANES == 8 && defined(__AVX2__)
+using WordSums = Words;
+inline Words multiply_add(Words a, Words b, Words sums) {
+  return sums + Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
+#elif NEARCLASS_LANES == 4 && defined(__SSE2__)
+using WordSums = Words;
+inline Words multiply_add(Words a, Words b, Words sums) {
+  return sums + Words(_mm_madd_epi16(__m128i(a), __m128i(b)));
+}
+#else
+using WordSums = Vec;
+inline Vec multiply_add(Words a, Words b, Vec sums) { return multiply_add(Vec(a), Vec(b), sums); }
+#endif
+
+constexpr bool kWordsArePairs = std::is_same_v<WordSums, Words>;
 
 }  // namespace
 }  // namespace nearclass::simd

@@ -94,6 +94,16 @@ def test_hundreds_of_identical_points(method, width, values):
     assert rows.tolist() == [[0, len(values)]]
 
 
+@pytest.mark.parametrize("width", [2, 3, 8, 17])
+def test_neighbours_that_16_bits_cannot_rank(width):
+    rng = np.random.default_rng(width)
+    sphere = rng.normal(size=(3000, width))
+    sphere *= (1 + 1e-5 * rng.random((3000, 1))) / np.linalg.norm(sphere, axis=1, keepdims=True)
+    queries = 1e-6 * rng.normal(size=(20, width))
+    truth = ((queries[:, None] - sphere) ** 2).sum(axis=2).argsort()[:, :5]
+    np.testing.assert_array_equal(nc.Index(sphere, "scan").search(queries, 5)[1], truth)
+
+
 def test_queries_that_defeat_the_sketches_fall_back_exactly():
     rng = np.random.default_rng(0)
     reference = descriptors(rng, 1000, 48)
