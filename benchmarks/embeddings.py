@@ -4,21 +4,27 @@ python -m benchmarks.embeddings DATA/office_caltech
 """
 
 import sys
+from collections.abc import Iterator, Sequence
 from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import nearclass as nc
+
+Array = NDArray[Any]
+Domains = dict[str, tuple[Any, Array]]  # embeddings or bags, and labels
 
 DOMAINS = ("amazon", "caltech", "webcam")
 SOURCE_PER_CLASS = 20
 N_DRAWS = 10
 
 
-def read_domains(root, extractor):
+def read_domains(root: Path, extractor: nc.features.Extractor) -> Domains:
     """Return each domain's features and labels."""
-    folders = {path.name.lower(): path for path in Path(root).iterdir()}
+    folders = {path.name.lower(): path for path in root.iterdir()}
     domains = {}
     for name in DOMAINS:
         images = nc.io.list_images(folders[name])
@@ -26,15 +32,15 @@ def read_domains(root, extractor):
     return domains
 
 
-def draw_rows(labels, sizes, rng):
+def draw_rows(labels: Array, sizes: Sequence[int] | Array, rng: np.random.Generator) -> Array:
     """Return up to `sizes[i]` random rows of the i-th class."""
     pools = (rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels))
     return np.concatenate([pool[:size] for pool, size in zip(pools, sizes, strict=True)])
 
 
-def target_sizes(batch, labels, rng):
+def target_sizes(batch: str, labels: Array, rng: np.random.Generator) -> Array:
     counts = np.unique(labels, return_counts=True)[1]
-    shares = {
+    shares: dict[str, Array] = {
         "whole": np.ones(10),
         "3 of 10 classes": np.arange(10) < 3,
         "long tail": np.geomspace(1, 1 / 50, 10),
@@ -42,7 +48,7 @@ def target_sizes(batch, labels, rng):
     return np.ceil(counts * rng.permutation(shares[batch])).astype(int)
 
 
-def predictions(X, y, target):
+def predictions(X: Array, y: Array, target: Array) -> Iterator[tuple[str, Array]]:
     """Yield each method's name and its labels for `target`. All keep their default settings."""
     import skada
     from sklearn.linear_model import LogisticRegression
@@ -63,9 +69,9 @@ def predictions(X, y, target):
         yield f"skada's {name}", classes[pipeline.predict(target)]
 
 
-def accuracies(domains, batch):
+def accuracies(domains: Domains, batch: str) -> dict[str, Array]:
     """Return each method's accuracy in percent, as (pairs, draws)."""
-    scores = {}
+    scores: dict[str, list[float]] = {}
     for (X, y), (target, truth) in permutations(domains.values(), 2):
         for seed in range(N_DRAWS):
             rng = np.random.default_rng(seed)
@@ -76,13 +82,13 @@ def accuracies(domains, batch):
     return {name: np.reshape(values, (-1, N_DRAWS)) for name, values in scores.items()}
 
 
-def print_table(header, rows):
+def print_table(header: list[str], rows: list[list[Any]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in row), "|")
     print(flush=True)
 
 
-def main(root):
+def main(root: Path) -> None:
     domains = read_domains(root, nc.features.DeepFeatures())
     whole = accuracies(domains, "whole")
     pairs = [f"{a[0]}→{b[0]}".upper() for a, b in permutations(DOMAINS, 2)]
@@ -94,4 +100,4 @@ def main(root):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Path(sys.argv[1]))

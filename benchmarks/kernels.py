@@ -10,7 +10,7 @@ from .measure import in_unit, speedup
 
 class _Round:
     def setup(self, name: str, *_: object) -> None:
-        source, self.y, _ = data.adaptation_problem(name)
+        source, self.y = data.adaptation_problem(name)[:2]
         self.descriptors = np.concatenate(source)
         owners = np.repeat(np.arange(len(source)), [len(bag) for bag in source])
         self.rows = np.empty((len(owners), 10), np.int64)

@@ -1,12 +1,14 @@
 """What one image costs in one process, in two, and on a local Dask cluster of two workers.
 
-Run as `python benchmarks/scaling.py DATA`, DATA being the Office-Caltech folder.
+Run as `python -m benchmarks.scaling DATA`, DATA being the Office-Caltech folder.
 """
 
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -18,14 +20,14 @@ from nearclass.evaluation.tables import markdown_table
 N_PHOTOS = 64
 
 
-def milliseconds_each(function, items, n_warm_up):
+def milliseconds_each(function: Callable[[Any], object], items: Any, n_warm_up: int) -> str:
     function(items[:n_warm_up])  # so that workers have started, and imported what they need
     start = time.perf_counter()
     function(items)
     return f"{1000 * (time.perf_counter() - start) / len(items):.1f}"
 
 
-def main(root, scratch):
+def main(root: Path, scratch: Path) -> None:
     from distributed import LocalCluster  # here, since asv imports every module of this folder
 
     domains = read_domains(root, "AC", nc.features.SURF(), progress=False)
@@ -36,7 +38,7 @@ def main(root, scratch):
     bags = nc.io.open_bags(scratch / "target.bags")
     photos = nc.io.list_images(root).paths[::37][:N_PHOTOS]
 
-    def measure():
+    def measure() -> tuple[str, str]:
         extract = nc.features.SURF(cache=False).transform
         return milliseconds_each(extract, photos, 48), milliseconds_each(model.predict, bags, 220)
 

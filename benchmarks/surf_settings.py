@@ -1,22 +1,26 @@
 """How each setting of SURF affects NBNN, on 24 photographs a class of Office-Caltech's domains.
 
-Run as `python benchmarks/surf_settings.py DATA`. Each half of a domain's sample is trained on in
+Run as `python -m benchmarks.surf_settings DATA`. Each half of a domain's sample is trained on in
 turn, and the other half of every domain is tested.
 """
 
 import sys
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import nearclass as nc
 from nearclass.evaluation.tables import markdown_table
 
-DOMAINS = ("amazon", "caltech", "webcam")
+from .embeddings import DOMAINS, Array, draw_rows
+
+Sample = tuple[list[Path], Array]
+
 PER_CLASS = 24
-PLAIN = {"max_points": 600, "margin": 0, "upright": False}
-VARIANTS = {
+PLAIN: dict[str, Any] = {"max_points": 600, "margin": 0, "upright": False}
+VARIANTS: dict[str, dict[str, Any]] = {
     "Plain": PLAIN,
     "Plain, threshold 2": PLAIN | {"threshold": 2},
     "Plain, upright": PLAIN | {"upright": True},
@@ -29,17 +33,16 @@ VARIANTS = {
 }
 
 
-def sample(root, domain):
+def sample(root: Path, domain: str) -> Sample:
     """Return paths and labels, class after class."""
     folder = next(path for path in root.iterdir() if path.name.lower().startswith(domain))
     images = nc.io.list_images(folder)
-    labels, rng = np.array(images.labels), np.random.default_rng(0)
-    members = (rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels))
-    chosen = np.concatenate([positions[:PER_CLASS] for positions in members])
+    labels = np.array(images.labels)
+    chosen = draw_rows(labels, [PER_CLASS] * 10, np.random.default_rng(0))
     return [images.paths[position] for position in chosen], labels[chosen]
 
 
-def measure(extractor, samples):
+def measure(extractor: nc.features.SURF, samples: list[Sample]) -> list[str]:
     bags = [extractor.transform(paths) for paths, _ in samples]
     labels = [names for _, names in samples]
     accuracy = np.zeros((3, 3))  # by source and target

@@ -64,7 +64,7 @@ class FitAndAdapt:
         self.model.fit(self.X, self.y).adapt(self.batch)
 
 
-def awkward_batches(data: ZeroShotData, draw: int) -> Iterator[tuple[str, NDArray[np.int64]]]:
+def awkward_batches(data: ZeroShotData, draw: int) -> Iterator[tuple[str, NDArray[np.integer]]]:
     """Yield the kinds of test batch on which adapting could do harm."""
     rng, unseen = np.random.default_rng(draw), data.test_unseen
     classes = rng.permutation(np.unique(data.labels[unseen]))
@@ -84,7 +84,8 @@ def harm_table(name: str) -> str:
     data = load(name)
     fitted = nc.ZeroShotClassifier(data.attributes)
     fitted.fit(data.features[data.trainval], data.labels[data.trainval])
-    adapted, scores = copy.deepcopy(fitted), {}
+    adapted = copy.deepcopy(fitted)
+    scores: dict[str, dict[str, list[list[float]]]] = {}
     for draw in range(DRAWS):
         for kind, rows in awkward_batches(data, draw):
             X, y = data.features[rows], data.labels[rows]
