@@ -74,7 +74,8 @@ class ConSE(AttributeBaseline):
         # scikit-learn 1.10 replaces C with its inverse.
         model.set_params(**({"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C}))
         model.fit(X, codes)
-        self.weights_, self.intercepts_ = model.coef_.T, model.intercept_
+        # These may be strided views, which would round differently once saved and loaded.
+        self.weights_, self.intercepts_ = model.coef_.T.copy(), model.intercept_.copy()
 
     def _scores(self, X: Floats) -> Floats:
         logits = self._features(X) @ self.weights_ + self.intercepts_
