@@ -8,7 +8,7 @@ from importlib import import_module
 from nearclass.cli import _parser
 from toy_models import CLASSIFIERS, toy_model
 
-PARTS = "baselines cli evaluation features io kernels nbnn prototypes search trust zeroshot"
+PARTS = "baselines cli evaluation features io kernels nbnn photos prototypes search trust zeroshot"
 MODULES = ["nearclass", *(f"nearclass.{part}" for part in PARTS.split())]
 
 

@@ -182,6 +182,7 @@ def test_a_model_can_do_what_its_kind_declares(name):
         Can.FLAG_UNKNOWN: "score_samples",
         Can.UPDATE: "partial_fit",
         Can.ZERO_SHOT: "seen_",
+        Can.NAMES: "class_embeddings",
         Can.VOTE: "descriptor_distances",
         Can.SHOW_PROGRESS: "progress",
     }

@@ -47,6 +47,8 @@ def test_the_generator_adds_but_never_replaces(tmp_path):
 
 
 def accepts_the_same_calls(old, new):
+    # A parameter that was required may gain a default.
+    new = [bare if (bare := parameter.partition("=")[0]) in old else parameter for parameter in new]
     by_position = [parameter for parameter in old if parameter.startswith("positional")]
     added = set(new) - set(old)
     return (

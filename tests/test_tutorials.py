@@ -13,9 +13,11 @@ import pytest
 
 import nearclass as nc
 from nearclass.cli import main
+from nearclass.features.deep import DEFAULT_TEXT_MODEL
 from public_surface import public_surface
 from toy_images import PATTERNS, write_domain, write_network
 from toy_models import ATTRIBUTES, toy_rows
+from toy_names import write_clip
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -31,9 +33,10 @@ def accept_the_guesses(table):
     table.write_text("item,label\n" + "".join(f"{row['item']},{row['guess']}\n" for row in rows))
 
 
-def follow(page):
+def follow(page, network=DEFAULT_TEXT_MODEL):
     """Run a page's commands and Python; return the labels that each of the two arrived at."""
     text, names = (DOCS / page).read_text(encoding="utf-8"), {}
+    text = text.replace(DEFAULT_TEXT_MODEL, network)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
@@ -41,8 +44,26 @@ def follow(page):
             assert main(shlex.split(line.removeprefix("nearclass "))) == 0, line
             if line.startswith("nearclass suggest"):
                 accept_the_guesses(Path(line.split()[-1]))
+            if line.startswith("nearclass review"):
+                Path("corrections.csv").write_text("item,label\nIMG_0001.jpg,metal\n")
     with Path("predictions.csv").open() as file:
         return [row["label"] for row in csv.DictReader(file)], names["labels"].tolist()
+
+
+def test_the_names_tutorial(monkeypatch):
+    network = str(write_clip(Path("network").resolve(), names := ["glass", "paper", "metal"]))
+    monkeypatch.setattr("nearclass.cli.sources.DEFAULT_TEXT_MODEL", network)
+    write_domain(Path("examples"), 1, names=names[:2])
+    Path("photos").mkdir()
+    for n, path in enumerate(nc.io.list_images(write_domain(Path("made"), 3, seed=1)).paths):
+        shutil.copy(path, f"photos/IMG_{n:04}.jpg")
+    Path("classes.csv").write_text("class,description\nglass,a jar\npaper,a box\nmetal,a can\n")
+    from_commands, from_python = follow("tutorial-names.md", network)
+    assert from_commands == from_python
+    assert from_python[1] == "metal"
+    for folder in ("sorted", "sorted-again"):
+        found = sorted(Path(folder).glob("*/*.jpg"), key=lambda path: path.name)
+        assert [path.parent.name for path in found] == from_python
 
 
 def test_the_photo_tutorial(monkeypatch):

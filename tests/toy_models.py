@@ -29,9 +29,14 @@ def toy_rows(seed, n_classes=N_SEEN, per_class=4):
 def toy_model(name):
     """Return the named classifier, fitted and then adapted with a label for each seen class."""
     cls = CLASSIFIERS[name]
-    model = cls(ATTRIBUTES) if hasattr(cls, "add_classes") else cls()
+    model = cls(ATTRIBUTES) if hasattr(cls, "add_classes") else cls(*_texts_for(cls))
     model.set_params(**{key: size for key, size in _SMALL.items() if key in model.get_params()})
     return adapt_again(model.fit(*toy_rows(0)), seed=1)
+
+
+def _texts_for(cls):
+    rows, labels = toy_rows(4, per_class=1)
+    return [dict(zip(labels.tolist(), rows, strict=True))] if cls is nc.NameClassifier else []
 
 
 def adapt_again(model, seed=2):

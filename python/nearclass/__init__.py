@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from nearclass.prototypes import PrototypeClassifier
     from nearclass.search import Index, knn
     from nearclass.store.model_file import load, save
-    from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
+    from nearclass.zeroshot import NameClassifier, RelationalZSL, ZeroShotClassifier
 
 __all__ = [
     "DANBNN",
     "I2CDML",
     "NBNN",
     "Index",
+    "NameClassifier",
     "PrototypeClassifier",
     "RelationalZSL",
     "ZeroShotClassifier",
@@ -35,6 +36,7 @@ _HOMES = {
     "I2CDML": "nbnn",
     "NBNN": "nbnn",
     "Index": "search",
+    "NameClassifier": "zeroshot",
     "PrototypeClassifier": "prototypes",
     "RelationalZSL": "zeroshot",
     "ZeroShotClassifier": "zeroshot",
@@ -43,7 +45,16 @@ _HOMES = {
     "save": "store.model_file",
     "show_config": "_config",
 }
-_SUBMODULES = ("baselines", "evaluation", "features", "io", "kernels", "trust", "zeroshot")
+_SUBMODULES = (
+    "baselines",
+    "evaluation",
+    "features",
+    "io",
+    "kernels",
+    "photos",
+    "trust",
+    "zeroshot",
+)
 
 
 def __getattr__(name: str) -> Any:

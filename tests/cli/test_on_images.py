@@ -126,5 +126,5 @@ def test_names_stay_text_in_csv_and_html(cli):
     assert "=SUM(A1), taken for <b>&lt;b&gt;</b>" in page
     assert "=SUM(A1)/&lt;i&gt;.png" in page
     assert page.count("<b>") == page.count("</b>")
-    assert page.count("src=") == page.count('src="data:image/jpeg') == 1
+    assert page.count("src=") == page.count('src="data:image/webp') == 1
     assert "Adapting put" in page

@@ -41,8 +41,8 @@ def test_the_latest_label_of_a_row_holds():
 
 
 def test_a_large_source_is_sampled_but_added_rows_are_all_kept(monkeypatch):
-    monkeypatch.setattr("nearclass.prototypes.source._KEPT_ROWS", 50)
-    monkeypatch.setattr("nearclass.prototypes.source._KEPT_PER_CLASS", 1)
+    monkeypatch.setattr("nearclass.prototypes.kept._KEPT_ROWS", 50)
+    monkeypatch.setattr("nearclass.prototypes.kept._KEPT_PER_CLASS", 1)
     kept = nc.PrototypeClassifier().fit(X, Y).partial_fit(TARGET[:30], TRUTH[:30])._fitted.source
     assert np.bincount(kept.codes).tolist() == [35, *[5] * 9]
 

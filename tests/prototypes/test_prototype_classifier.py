@@ -75,7 +75,7 @@ def test_classes_that_a_batch_lacked_can_still_be_predicted():
 
 
 def test_rows_outside_the_batch_gain_too(monkeypatch):
-    monkeypatch.setattr("nearclass.prototypes.classifier._GRAPH_ROWS", 200)
+    monkeypatch.setattr("nearclass.prototypes.transductive._GRAPH_ROWS", 200)
     X, y, X_target, y_target = domains(shift=12.0)
     model = nc.PrototypeClassifier().fit(X, y).adapt(X_target)
     assert len(model._adapted.batch.rows) == 200

@@ -10,13 +10,39 @@ import warnings
 from collections.abc import Sequence
 
 from nearclass._version import __version__
-from nearclass.cli import adapt, demo, evaluate, explain, fit, predict, reproduce, suggest, update
+from nearclass.cli import (
+    adapt,
+    demo,
+    embed,
+    evaluate,
+    explain,
+    fit,
+    predict,
+    reproduce,
+    review,
+    sort,
+    suggest,
+    update,
+)
 from nearclass.cli.common import say
 from nearclass.core.extras import MissingExtraError
 
 __all__ = ["main"]
 
-_COMMANDS = (demo, fit, adapt, update, predict, evaluate, suggest, explain, reproduce)
+_COMMANDS = (
+    demo,
+    fit,
+    adapt,
+    review,
+    update,
+    sort,
+    predict,
+    evaluate,
+    suggest,
+    explain,
+    embed,
+    reproduce,
+)
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
 
 
@@ -44,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nearclass",
         description="Classify images when the labels on hand don't fit: they come from another "
-        "camera or site, or some classes have only a description.",
+        "camera or site, or some classes have only a name or a description.",
         epilog="Start with `nearclass demo`. `nearclass COMMAND --help` describes a command.",
     )
     parser.add_argument("--version", action="version", version=f"nearclass {__version__}")

@@ -5,12 +5,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearclass.features import Extraction, Extractor
+    from nearclass.features import Extractor
 
 DATA_FORMS = "a folder of images, or features in a table (.csv, .tsv, .xlsx), .npy, .npz or .mat"
 _IMAGES_PER_WORKER = 64  # fewer do not repay starting one
@@ -59,6 +59,30 @@ def add_among_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_unknown_options(parser: argparse.ArgumentParser, action: str) -> None:
+    parser.add_argument(
+        "--unknown-below",
+        type=_probability,
+        default=0.0,
+        metavar="P",
+        help=f"{action} items whose confidence is below P, from 0 to 1",
+    )
+    parser.add_argument(
+        "--flag-unknown",
+        action="store_true",
+        help=f"{action} items that seem to be of none of the model's classes",
+    )
+
+
+def add_features_option(parser: argparse.ArgumentParser, default: str = "") -> None:
+    parser.add_argument(
+        "--features",
+        metavar="NAME",
+        help=f"sift, surf, or a Hugging Face model's name or folder (default: {default}"
+        "facebook/dinov2-small if the deep extra is installed, else sift)",
+    )
+
+
 def add_worker_options(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
@@ -74,6 +98,15 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
     return int(text)
+
+
+def _probability(text: str) -> float:
+    try:
+        if 0 <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, not {text!r}")
 
 
 def say(text: str) -> None:
@@ -142,15 +175,15 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
         raise ValueError(f"{path} cannot be written: {folder} is not a writable folder")
 
 
-def extract(extractor: "Extractor", paths: Sequence[Path]) -> "Extraction":
-    """Extract features on the workers that the user chose, or else on all cores."""
+def default_workers(extractor: "Extractor | None", n_images: int) -> AbstractContextManager[None]:
+    """Work on the workers that the user chose, or else on all cores."""
     from joblib.parallel import cpu_count, get_active_backend
 
     from nearclass.core.estimator import Can, kind_of
     from nearclass.core.parallel import dask_client, workers
 
     _, n_jobs = get_active_backend()
-    settled = n_jobs is not None or dask_client() or Can.USE_ALL_CORES in kind_of(extractor).can
+    is_parallel = extractor is not None and Can.USE_ALL_CORES in kind_of(extractor).can
+    settled = n_jobs is not None or dask_client() or is_parallel
     # Processes, not threads: a thread still inside OpenCV after Ctrl-C would abort the exit.
-    with workers(None if settled else min(cpu_count(), 1 + len(paths) // _IMAGES_PER_WORKER)):
-        return extractor.extract(paths, progress=show_progress())
+    return workers(None if settled else min(cpu_count(), 1 + n_images // _IMAGES_PER_WORKER))

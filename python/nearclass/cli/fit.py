@@ -1,6 +1,7 @@
 """nearclass fit"""
 
 import argparse
+import os
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,24 +10,36 @@ from nearclass.cli import adapt, common, routes
 from nearclass.cli.common import say
 
 if TYPE_CHECKING:
-    from nearclass.cli.inputs import Input
+    from nearclass.cli.inputs import Model
     from nearclass.core.estimator import Kind
-    from nearclass.features import Extractor
 
 
 def add_parser(subparsers: Any) -> None:
     parser = common.add_command(
         subparsers,
         "fit",
-        "learn from labelled images or features, and save a model",
+        "learn from class names or labelled items, and save a model",
+        '--names "glass,paper,metal" --adapt photos/ -o model.npz',
         "catalogue/ --adapt camera/ -o model.npz",
         "embeddings.csv --attributes classes.xlsx -o model.npz",
     )
     parser.add_argument(
         "labelled",
         type=Path,
+        nargs="*",
         metavar="LABELLED",
         help=f"{common.DATA_FORMS}; images go in one subfolder for each class",
+    )
+    parser.add_argument(
+        "--names",
+        metavar="FILE_OR_LIST",
+        help="the classes: a list with commas, a text file, or a table of class and description",
+    )
+    parser.add_argument(
+        "--template",
+        action="append",
+        metavar="TEXT",
+        help='a sentence for the names, such as "an aerial photo of {}"; may be repeated',
     )
     common.add_model_output_option(parser)
     parser.add_argument(
@@ -38,18 +51,13 @@ def add_parser(subparsers: Any) -> None:
         metavar="TABLE",
         help="for zero-shot: a row of numbers for every class, with or without images",
     )
-    parser.add_argument(
-        "--features",
-        metavar="NAME",
-        help="sift, surf, or a Hugging Face model's name or folder "
-        "(default: facebook/dinov2-small if the deep extra is installed, else sift)",
-    )
+    common.add_features_option(parser, "google/siglip-base-patch16-224 with --names; ")
     parser.add_argument(
         "--method",
         type=routes.method_name,
         metavar="NAME",
-        help="such as nbnn, i2cdml or relational (default: zero-shot with --attributes, "
-        "prototypes on embeddings, danbnn on local descriptors)",
+        help="such as nbnn, i2cdml or relational (default: names with --names, zero-shot with "
+        "--attributes, prototypes on embeddings, danbnn on local descriptors)",
     )
     parser.add_argument(
         "--set",
@@ -65,93 +73,119 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from nearclass.cli import sources
     from nearclass.cli.inputs import Input, Model
     from nearclass.io import read_attributes
-    from nearclass.io.joins import as_classes, every_label
+    from nearclass.io.joins import as_classes, as_old_or_new_classes
 
     kind = _asked_kind(args)
     _check_paths(args)
-    source = Input.open(args.labelled, label_column=args.label_column)
-    labels = every_label(source.content, args.labels, args.label_column)
-    attributes = None
+    names = args.names is not None and _read_names(args.names)
+    inputs = [Input.open(path, label_column=args.label_column) for path in args.labelled]
+    labels = sources.labels_of(inputs, args.labels, args.label_column)
+    where, descriptions = ", ".join(map(str, args.labelled)), None
     if args.attributes:
-        attributes = read_attributes(args.attributes, numbered=isinstance(labels[0], int))
-        labels = as_classes(labels, attributes, args.labelled, args.attributes)
-    _check_classes(labels, args.labelled)
+        descriptions = read_attributes(args.attributes, numbered=isinstance(labels[0], int))
+        labels = as_classes(labels, descriptions, where, args.attributes)
+    if names:
+        labels = as_old_or_new_classes(labels, list(names))
+    else:
+        _check_classes(labels, where)
 
-    extractor, kind = _choose_route(source, args.features, kind)
-    model = Model(routes.make_classifier(kind, attributes, args.set), extractor)
-    what = extractor._summary if extractor else f"the features in {args.labelled}"
+    # With names alone, it is the batch that says which network its features come from.
+    is_telling = not inputs and args.adapt and args.adapt.is_file()
+    telling = [Input.open(args.adapt, label_column=args.label_column)] if is_telling else inputs
+    extractor, kind = sources.choose_route(telling, args.features, kind)
+    if names:
+        descriptions = sources.encode_names(extractor, names, args.template)
+    model = Model(routes.make_classifier(kind, descriptions, args.set), extractor)
+    what = extractor._summary if extractor else f"the features in {where}"
     say(f"Using {kind.estimator.__name__} on {what}")
-    batch = source.usable_batch(model)
-    kept = [labels[position] for position in batch.usable]
-    if lost := sorted(set(labels) - set(kept)):
-        say(f"These classes have no usable image, and are left out: {', '.join(map(str, lost))}")
-    try:
-        with common.progress_of(model.classifier), common.naming_strays(source.names_of(batch)):
-            model.classifier.fit(batch.features, kept)
-    except TypeError as error:
-        if not args.set:
-            raise
-        raise ValueError(f"--set {' '.join(args.set)}: {error}") from None
-    n_unseen = len(model.classifier.classes_) - len(set(kept))
-    unseen = f"; {n_unseen} more are known by their attributes alone" if n_unseen else ""
-    say(f"Fitted on {len(kept):,} items in {len(set(kept))} classes{unseen}")
-
+    _fit(model, *sources.joined(inputs, labels, model), args.set)
     if args.adapt:
         adapt.adapt_model(model, args.adapt, args.target_labels, args.label_column)
     model.save(args.output)
+
+
+def _fit(model: "Model", features: Any, labels: Any, items: list[str], settings: list[str]) -> None:
+    from nearclass._checks import some_of
+    from nearclass.core.estimator import Can, kind_of
+
+    classifier = model.classifier
+    try:
+        with common.progress_of(classifier), common.naming_strays(items):
+            classifier.fit(features, labels)
+    except TypeError as error:
+        if not settings:
+            raise
+        raise ValueError(f"--set {' '.join(settings)}: {error}") from None
+    if labels is None:
+        classes = classifier.classes_
+        say(f"Fitted on the names of {len(classes)} classes: {some_of(classes)}")
+        return
+    n_unseen = len(classifier.classes_) - len(set(labels))
+    known_by = "names" if Can.NAMES in kind_of(classifier).can else "attributes"
+    unseen = f"; {n_unseen} more are known by their {known_by} alone" if n_unseen else ""
+    say(f"Fitted on {len(labels):,} items in {len(set(labels))} classes{unseen}")
 
 
 def _asked_kind(args: argparse.Namespace) -> "Kind | None":
     """Return the method that the options settle, or None if the data decides."""
     from nearclass.core.estimator import Can
 
+    methods, has_names = routes.methods(), args.names is not None
+    if has_names and args.attributes:
+        raise ValueError("give either --names or --attributes")
+    if not (has_names or args.labelled):
+        raise ValueError("give labelled images or features, or the classes' names with --names")
     if args.method is None:
-        return routes.recommended("rows", zero_shot=True) if args.attributes else None
-    methods = routes.methods()
-    zero_shot = [name for name, kind in methods.items() if Can.ZERO_SHOT in kind.can]
-    if args.method in zero_shot and not args.attributes:
-        raise ValueError(f"--method {args.method} needs --attributes")
-    if args.attributes and args.method not in zero_shot:
-        raise ValueError(f"--attributes needs --method {' or '.join(zero_shot)}, not {args.method}")
+        return methods.get("names" if has_names else "zero-shot" if args.attributes else "")
+    for option, given, ability in (
+        ("--attributes", args.attributes, Can.ZERO_SHOT),
+        ("--names", has_names, Can.NAMES),
+    ):
+        able = [name for name, kind in methods.items() if ability in kind.can]
+        if args.method in able and not given:
+            raise ValueError(f"--method {args.method} needs {option}")
+        if given and args.method not in able:
+            raise ValueError(f"{option} needs --method {' or '.join(able)}, not {args.method}")
     return methods[args.method]
 
 
 def _check_paths(args: argparse.Namespace) -> None:
     if args.target_labels and not args.adapt:
         raise ValueError("--target-labels needs --adapt")
-    inputs = args.labelled, args.adapt, args.attributes, args.labels, args.target_labels
+    if args.template and args.names is None:
+        raise ValueError("--template needs --names")
+    if args.labels and len(args.labelled) != 1:
+        raise ValueError("--labels needs exactly one LABELLED, whose items it names")
+    inputs = *args.labelled, args.adapt, args.attributes, args.labels, args.target_labels
     for path in filter(None, inputs):
         path.stat()
-    common.check_output(args.output, *inputs)
+    common.check_output(args.output, *inputs, _names_file(args.names))
 
 
-def _check_classes(labels: list[Any], path: Path) -> None:
+def _names_file(text: str | None) -> Path | None:
+    return Path(text) if text and os.path.exists(text) else None  # noqa: PTH110 (a long list is no error)
+
+
+def _read_names(text: str) -> Any:
+    from nearclass.io.class_names import read_names, split_names
+
+    if file := _names_file(text):
+        return read_names(file)
+    if len(names := split_names(text)) < 2:
+        raise ValueError(f"--names {text!r} is neither a file nor two or more names with commas")
+    return names
+
+
+def _check_classes(labels: list[Any], where: str) -> None:
     from nearclass._checks import some_of
     from nearclass.io.names import loose
 
     classes = sorted(set(labels))
     if len(classes) < 2:
-        raise ValueError(f"{path} has only the class {classes[0]!r}: at least 2 are needed")
+        raise ValueError(f"{where} has only the class {classes[0]!r}: at least 2 are needed")
     spellings = Counter(map(loose, classes))
     if alike := [name for name in classes if spellings[loose(name)] > 1]:
         say(f"These are taken as different classes, though spelt alike: {some_of(alike)}")
-
-
-def _choose_route(
-    source: "Input", features: str | None, kind: "Kind | None"
-) -> tuple["Extractor | None", "Kind"]:
-    from nearclass.io import ImageFolder
-
-    if isinstance(source.content, ImageFolder):
-        extractor = routes.choose_extractor(features, kind)
-        return extractor, kind or routes.recommended(extractor._gives)
-    if features:
-        raise ValueError(f"--features is for images, and {source.path} holds features already")
-    has_bags = source.content.features[0].ndim == 2
-    if has_bags and kind and kind.takes == "rows":
-        raise ValueError(
-            f"{kind.method} needs one row per item, and {source.path} holds bags of rows"
-        )
-    return None, kind or routes.recommended("bags" if has_bags else "rows")

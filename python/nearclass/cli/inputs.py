@@ -1,22 +1,18 @@
 """Opening the paths on a command line, and saying what was left out."""
 
-import errno
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from nearclass._checks import Floats, some_of
+from nearclass._checks import some_of
 from nearclass.cli import routes
-from nearclass.cli.common import extract, say
-from nearclass.core.classifier import Classifier
-from nearclass.core.estimator import Can, is_fitted, kind_of
+from nearclass.cli.common import default_workers, say, show_progress
+from nearclass.core.estimator import Can, kind_of
 from nearclass.features import Extraction, Extractor, ImageClassifier
-from nearclass.io import FeatureSet, list_images, match_columns, read_features
-from nearclass.io.folders import IMAGE_SUFFIXES, ImageFolder
+from nearclass.io import FeatureSet
+from nearclass.io.folders import ImageFolder
 from nearclass.io.joins import given_labels, select_items
+from nearclass.photos.data import batch_of, open_data, parts_of
 from nearclass.store.model_file import load, save
 
 
@@ -30,11 +26,12 @@ class Model:
     @classmethod
     def load(cls, path: Path) -> "Model":
         saved = load(path)
-        if not (isinstance(saved, (Classifier, ImageClassifier)) and is_fitted(saved)):
-            raise ValueError(f"{path} holds a {type(saved).__name__}, not a fitted classifier")
-        if isinstance(saved, ImageClassifier):
-            return cls(saved.classifier_, saved.extractor_)
-        return cls(saved, None)
+        try:
+            return cls(*parts_of(saved))
+        except ValueError:
+            raise ValueError(
+                f"{path} holds a {type(saved).__name__}, not a fitted classifier"
+            ) from None
 
     def save(self, path: Path) -> None:
         save(self.as_estimator(), path)
@@ -50,7 +47,7 @@ class Model:
         if ability not in (kind := kind_of(self.classifier)).can:
             able = [name for name, other in routes.methods().items() if ability in other.can]
             raise ValueError(
-                f"{use} needs a model fitted with --method {' or '.join(able)}, "
+                f"{use} needs a model fitted with --method {' or '.join(sorted(able))}, "
                 f"and this is a {kind.estimator.__name__}"
             )
 
@@ -61,12 +58,6 @@ class Model:
         if Can.ZERO_SHOT not in kind_of(self.classifier).can:
             raise ValueError("--among is for zero-shot models, which are fitted with --attributes")
         return {"among": among}
-
-    def probabilities(self, features: Any, among: str = "all") -> Floats:
-        options = self.options(among)
-        if len(features) == 0:
-            return np.empty((0, len(self.classifier.classes_)))
-        return self.classifier.predict_proba(features, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,17 +71,11 @@ class Input:
     def open(
         cls, path: Path, model: Model | None = None, label_column: str | None = None
     ) -> "Input":
-        if not path.exists():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-        if path.is_dir():
-            folder = list_images(path)
-            if folder.ignored:
-                say(f"No images, so left out of {path}: {some_of(folder.ignored, 5)}")
-            return cls(path, folder)
-        if path.suffix.lower() in IMAGE_SUFFIXES:
-            return cls(path, ImageFolder(path.parent, [path], [path.name], []))
         width = model.classifier.n_features_in_ if model else None
-        return cls(path, read_features(path, label_column=label_column, width=width))
+        content = open_data(path, label_column=label_column, width=width)
+        if isinstance(content, ImageFolder) and content.ignored:
+            say(f"No images, so left out of {path}: {some_of(content.ignored, 5)}")
+        return cls(path, content)
 
     @property
     def items(self) -> list[str]:
@@ -98,7 +83,7 @@ class Input:
 
     @property
     def images(self) -> list[Path] | None:
-        return self.content.paths if isinstance(self.content, ImageFolder) else None
+        return self.content.paths
 
     def labelled_part(self, file: Path | None, column: str | None) -> tuple["Input", list[Any]]:
         """Return the items that have a label, and their labels."""
@@ -115,15 +100,8 @@ class Input:
         return [self.items[position] for position in batch.usable]
 
     def batch(self, model: Model) -> Extraction:
-        if isinstance(self.content, FeatureSet):
-            features = match_columns(self.content, model.classifier)
-            return Extraction(features, np.arange(len(self.items)), {})
-        if model.extractor is None:
-            raise ValueError(
-                f"{self.path} holds images, but the model was fitted on a file of features: "
-                "give features made in the same way"
-            )
-        return extract(model.extractor, self.content.paths)
+        with default_workers(model.extractor, len(self.items)):
+            return batch_of(self.content, model.classifier, model.extractor, show_progress())
 
     def usable_batch(self, model: Model) -> Extraction:
         """Like `batch`, but name what is skipped, and insist that something is left."""

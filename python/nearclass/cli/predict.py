@@ -2,9 +2,12 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nearclass.cli import common
+
+if TYPE_CHECKING:
+    from nearclass.photos.verdicts import Verdict
 
 
 def add_parser(subparsers: Any) -> None:
@@ -27,18 +30,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="K",
         help="add the next likeliest classes: label_2, confidence_2, and so on up to K",
     )
-    parser.add_argument(
-        "--unknown-below",
-        type=_probability,
-        default=0.0,
-        metavar="P",
-        help='answer "unknown" where the confidence is below P, from 0 to 1',
-    )
-    parser.add_argument(
-        "--flag-unknown",
-        action="store_true",
-        help='answer "unknown" for items that seem to be of none of the model\'s classes',
-    )
+    common.add_unknown_options(parser, 'answer "unknown" for')
     common.add_among_option(parser)
     common.add_worker_options(parser)
     parser.set_defaults(run=run)
@@ -48,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
     from nearclass.core.estimator import Can
     from nearclass.io.csv_output import csv_text
-    from nearclass.trust.predictions import rank_classes
+    from nearclass.photos.verdicts import verdicts_of
 
     common.check_output(args.output, args.model, args.input)
     model = Model.load(args.model)
@@ -56,19 +48,17 @@ def run(args: argparse.Namespace) -> None:
         model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
     data = Input.open(args.input, model)
     batch = data.batch(model)
-    probabilities = model.probabilities(batch.features, args.among)
-    labels, confidences = rank_classes(probabilities, model.classifier.classes_, args.top)
-
-    ranks = range(2, labels.shape[1] + 1)
+    verdicts = verdicts_of(
+        model.classifier,
+        batch,
+        top=args.top,
+        flag_unknown=args.flag_unknown,
+        unknown_below=args.unknown_below,
+        **model.options(args.among),
+    )
+    ranks = range(2, min(args.top, len(model.classifier.classes_)) + 1)
     others = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
-    rows = {n: ["", "", reason] + [""] * len(others) for n, reason in batch.problems.items()}
-    doubts = _doubts(model.classifier, batch.features, args.flag_unknown)
-    for row, position in enumerate(batch.usable.tolist()):
-        is_unknown = confidences[row, 0] < args.unknown_below or (
-            args.flag_unknown and row in doubts
-        )
-        rows[position] = _cells(labels[row].tolist(), confidences[row], is_unknown, doubts.get(row))
-    table = ([item, *rows[position]] for position, item in enumerate(data.items))
+    table = ([item, *_cells(v, len(others))] for item, v in zip(data.items, verdicts, strict=True))
     common.emit(csv_text(["item", "label", "confidence", "note", *others], table), args.output)
     if batch.problems:
         common.say(
@@ -76,33 +66,11 @@ def run(args: argparse.Namespace) -> None:
         )
 
 
-def _doubts(classifier: Any, features: Any, find_strangers: bool) -> dict[int, str]:
-    """Say what is odd about each stray row and, if asked, each stranger."""
-    import numpy as np
-
-    from nearclass.core.estimator import Can, kind_of
-    from nearclass.trust import is_unknown
-
-    if Can.FLAG_UNKNOWN not in kind_of(classifier).can or len(features) == 0:
-        return {}
-    strangers = np.flatnonzero(is_unknown(classifier, features)).tolist() if find_strangers else []
-    strays = np.flatnonzero(classifier._strays(np.asarray(features))).tolist()
-    doubts = dict.fromkeys(strangers, "unlike the known classes")
-    return doubts | dict.fromkeys(strays, "constant or far out of scale")
-
-
-def _cells(labels: list[Any], confidences: Any, is_unknown: bool, doubt: str | None) -> list[Any]:
-    note = "; ".join(filter(None, [f"best guess: {labels[0]}" if is_unknown else None, doubt]))
-    cells = ["unknown" if is_unknown else labels[0], f"{confidences[0]:.4f}", note]
-    for other, confidence in zip(labels[1:], confidences[1:], strict=True):
-        cells += [other, f"{confidence:.4f}"]
-    return cells
-
-
-def _probability(text: str) -> float:
-    try:
-        if 0 <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, not {text!r}")
+def _cells(verdict: "Verdict", n_others: int) -> list[Any]:
+    if not verdict.labels:
+        return ["", "", verdict.doubt] + [""] * n_others
+    pairs = zip(verdict.labels, verdict.confidences, strict=True)
+    label, confidence, *others = (cell for name, share in pairs for cell in (name, f"{share:.4f}"))
+    notes = [f"best guess: {label}" if verdict.is_unknown else None, verdict.doubt]
+    note = "; ".join(filter(None, notes))
+    return ["unknown" if verdict.is_unknown else label, confidence, note, *others]

@@ -62,15 +62,16 @@ def choose_extractor(features: str | None, kind: "Kind | None") -> "Extractor":
     try:
         return extractor.set_params(model=name).fit()
     except ValueError as error:
-        raise ValueError(
-            f"{error} (--features sift and --features surf need no download)"
-        ) from None
+        hint = "" if needs_embeddings else " (--features sift and --features surf need no download)"
+        raise ValueError(f"{error}{hint}") from None
 
 
-def make_classifier(kind: "Kind", attributes: Any, settings: list[str]) -> Any:
-    """Build the method's estimator; each of `settings` is NAME=VALUE."""
-    classifier = kind.estimator(*([] if attributes is None else [attributes]))
-    known = sorted(set(classifier.get_params()) - {"class_attributes", "progress"})
+def make_classifier(kind: "Kind", descriptions: Any, settings: list[str]) -> Any:
+    """Build the method's estimator, from any attributes or embeddings and NAME=VALUE settings."""
+    classifier = kind.estimator(*([] if descriptions is None else [descriptions]))
+    known = sorted(
+        set(classifier.get_params()) - {"class_attributes", "class_embeddings", "progress"}
+    )
     for setting in settings:
         name, equals, text = setting.partition("=")
         if not equals or name not in known:

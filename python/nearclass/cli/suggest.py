@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
         sample = np.random.default_rng(args.seed).permutation(batch.usable)[: args.n]
         common.emit(csv_text(["item", "label"], ([data.items[n], ""] for n in sample)), args.output)
         return
-    probabilities = model.probabilities(batch.features)
+    probabilities = model.classifier.predict_proba(batch.features)
     chosen = labelling_order(probabilities)[: args.n]
     guesses, _ = rank_classes(probabilities[chosen], model.classifier.classes_, 2)
     rows = (

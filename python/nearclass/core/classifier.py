@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from nearclass._checks import Floats, Ints, Labels, Mask
-from nearclass.core.estimator import Adapted, Estimator, Records, from_fit
+from nearclass.core.estimator import Adapted, Can, Estimator, Records, from_fit
 from nearclass.core.labels import as_labels, encode_labels, encode_partial_labels
 from nearclass.core.layout import Layout, as_items, check_features, feature_names
 
@@ -75,7 +75,7 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
         items, width = as_items(X, self._kind.takes)
         labels = as_labels(y, len(items))
         is_target = target_rows(sample_domain, len(items))
-        if is_target.all():
+        if is_target.all() and Can.NAMES not in self._kind.can:
             raise ValueError("X has no labelled source items to fit on")
         classes, codes = encode_labels(labels[~is_target])
         source = items[~is_target] if is_target.any() else items

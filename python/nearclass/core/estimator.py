@@ -25,6 +25,7 @@ class Can(Flag):
     FLAG_UNKNOWN = auto()  # has `score_samples`, and sets stray rows aside
     UPDATE = auto()  # has `partial_fit`
     ZERO_SHOT = auto()  # takes `class_attributes`, has `seen_`, and predicts `among` some classes
+    NAMES = auto()  # takes `class_embeddings`, and needs no labelled items
     VOTE = auto()  # has `descriptor_distances`
     SHOW_PROGRESS = auto()  # has the parameter `progress`
     USE_ALL_CORES = auto()  # an extractor that gains nothing from worker processes on one machine

@@ -52,6 +52,13 @@ def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     return np.unique(labels, return_inverse=True)
 
 
+def merge_classes(classes: NDArray[Any], labels: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
+    """Return the classes of both, and the positions of `classes` and of `labels` among them."""
+    both = [*classes.tolist(), *labels.tolist()]
+    merged, codes = encode_labels(as_labels(both, len(both)))
+    return merged, codes[: len(classes)], codes[len(classes) :]
+
+
 def encode_partial_labels(y: Any, n_items: int, classes: NDArray[Any]) -> Ints:
     """Return each item's position among `classes`, or UNLABELLED where it has no label."""
     codes = np.full(n_items, UNLABELLED, dtype=np.int64)

@@ -2,14 +2,20 @@
 
 import base64
 import io
+import math
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from tqdm.auto import tqdm
 
-from nearclass.io.images import read_image
+from nearclass.core.parallel import parallel_map
+from nearclass.io.images import UnusableImageError, read_file, read_image
 
-_THUMBNAIL_SIDE = 200
+_LARGEST_SIDE, _LEAST_SIDE = 256, 64
+_THUMBNAIL_PIXELS = 20_000 * 112**2  # in all, which makes a page of about 40 MB
 
 _templates = Environment(
     loader=PackageLoader(__package__),
@@ -28,13 +34,31 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(values)
 
 
-def thumbnail_url(path: Path) -> str:
-    image = read_image(path, min_side=_THUMBNAIL_SIDE)
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    return data_url(image, "JPEG")
+def thumbnail_urls(paths: Sequence[Path], progress: bool = False) -> list[str | None]:
+    """Return small pictures, the smaller the more there are. An unusable image has None."""
+    side = max(min(math.isqrt(_THUMBNAIL_PIXELS // max(len(paths), 1)), _LARGEST_SIDE), _LEAST_SIDE)
+    # Workers are sent the files' bytes, so they need not share a disk with this process.
+    contents = map(_content, paths)
+    urls = parallel_map(_thumbnail_url, side, contents)
+    return list(tqdm(urls, "thumbnails", len(paths), disable=not progress))
 
 
-def data_url(image: Any, kind: str) -> str:
+def _content(path: Path) -> bytes:
+    with suppress(UnusableImageError):
+        return read_file(path) if path.is_file() else b""
+    return b""
+
+
+def _thumbnail_url(side: int, content: bytes) -> str | None:
+    try:
+        image = read_image(content, min_side=side)
+    except UnusableImageError:
+        return None
+    image.thumbnail((side, side))
+    return data_url(image, "WEBP", quality=65, method=2)
+
+
+def data_url(image: Any, kind: str, **options: Any) -> str:
     content = io.BytesIO()
-    image.save(content, kind)
+    image.save(content, kind, **options)
     return f"data:image/{kind.lower()};base64,{base64.b64encode(content.getvalue()).decode()}"

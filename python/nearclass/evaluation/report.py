@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearclass.core.extras import require
-from nearclass.evaluation.pages import data_url, render, thumbnail_url
+from nearclass.evaluation.pages import data_url, render, thumbnail_urls
 from nearclass.evaluation.scorecard import HEADLINES, Scorecard
 
 _MAX_GRID_CLASSES = 31  # more than this, and the confusion matrix is a picture
@@ -19,15 +19,17 @@ _RIGHT, _WRONG = (0, 114, 178), (213, 94, 0)
 def report_page(card: Scorecard, title: str, images: Sequence[Path] | None) -> str:
     """Return the page. `images` are the files of the card's items, if they are images."""
     wrong = card.worst_mistakes()
+    shown = wrong[:_MAX_MISTAKES]
+    urls = thumbnail_urls([images[n] for n in shown]) if images else [None] * len(shown)
     mistakes = [
         {
             "item": card.items[position],
             "truth": card.names[card.codes[position]],
             "prediction": card.names[card.probabilities[position].argmax()],
             "confidence": card.probabilities[position].max(),
-            "thumbnail": images and thumbnail_url(images[position]),
+            "thumbnail": url,
         }
-        for position in wrong[:_MAX_MISTAKES]
+        for position, url in zip(shown, urls, strict=True)
     ]
     return render(
         "report.html",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearclass._checks import Floats, check_choice
+from nearclass.core.embeddings import ClassEmbeddings
 from nearclass.core.estimator import (
     Can,
     Input,
@@ -20,16 +21,22 @@ from nearclass.core.extras import require
 from nearclass.features.cache import Description
 from nearclass.features.extractor import Extractor
 from nearclass.features.network import load_network
+from nearclass.features.sentences import sentences_of
+from nearclass.features.text import encode_sentences
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 DEFAULT_MODEL = "facebook/dinov2-small"
+DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
 
 
 @dataclass(frozen=True)
 class Weights:
+    """`projected` is False in files from before format 4, which stop short of CLIP's projection."""
+
     revision: str
+    projected: bool = True
 
 
 @declare("deep-features", takes="images", fitted=Weights, can=Can.USE_ALL_CORES)
@@ -67,6 +74,21 @@ class DeepFeatures(Extractor):
         self._records = Records(Weights(self._holding(None)._settings()["revision"]))
         return self
 
+    def encode_names(self, names: Any, *, templates: Any = None) -> ClassEmbeddings:
+        """Return each class's unit vector in the images' space. The model must be CLIP or SigLIP.
+
+        Args:
+            names: A list of names; a mapping from each class to one or several descriptions; or
+                the path of a text file or table of them. `polar_bear` is read as two words.
+            templates: Sentences with `{}` where the name goes. Their embeddings are averaged.
+        """
+        sentences = sentences_of(names, templates)
+        if not self._settings().get("projected"):
+            raise ValueError("names need a new DeepFeatures whose output is 'embedding'")
+        return encode_sentences(
+            sentences, str(self.model), self._settings()["revision"], self.device
+        )
+
     @property
     def _gives(self) -> Input:
         return "rows" if self.output == "embedding" else "bags"
@@ -82,7 +104,14 @@ class DeepFeatures(Extractor):
             revision = fitted or _hub_commit(str(self.model))
         elif (revision := _folder_digest(Path(self.model))) != fitted and fitted:
             raise ValueError(f"the network in {self.model} has changed since fitting: fit again")
-        return {"output": output, "revision": revision}
+        is_projected = output == "embedding" and self._projected
+        return {"output": output, "revision": revision} | (
+            {"projected": True} if is_projected else {}
+        )
+
+    @property
+    def _projected(self) -> bool:
+        return not is_fitted(self) or self._fitted.projected
 
     def _collect(self, bags: list[Floats]) -> Any:
         if self.output == "patches":
@@ -94,7 +123,10 @@ class DeepFeatures(Extractor):
         network = load_network(str(self.model), revision, self.device)
         if self.output == "patches":
             return network.patches(images)
-        return [Description(row[None], np.full((1, 2), 0.5)) for row in network.embed(images)]
+        return [
+            Description(row[None], np.full((1, 2), 0.5))
+            for row in network.embed(images, self._projected)
+        ]
 
 
 def _hub_commit(name: str) -> str:

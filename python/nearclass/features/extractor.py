@@ -102,6 +102,10 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
     def _summary(self) -> str:
         return f"{type(self).__name__} descriptors"
 
+    def _is_like(self, other: "Extractor") -> bool:
+        """Say whether the two give the same features."""
+        return type(self) is type(other) and self._settings() == other._settings()
+
     def _outcomes(self, images: Sequence[Any]) -> Iterator[tuple[int, Outcome]]:
         """Yield what the cache holds, and then the rest as the workers finish it."""
         settings = self._settings()

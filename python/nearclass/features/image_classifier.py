@@ -14,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from nearclass._checks import Floats, Ints, some_of
 from nearclass.core.classifier import Classifier, DomainAware, target_rows
 from nearclass.core.estimator import (
+    Can,
     Estimator,
     Records,
     declare,
     from_fit,
     is_fitted,
+    kind_of,
 )
 from nearclass.core.labels import as_labels
 from nearclass.features.extractor import Extractor, as_images, image_name
@@ -61,14 +63,21 @@ class ImageClassifier(DomainAware, Estimator[Parts, None]):
         self.extractor = extractor
         self.classifier = classifier
 
-    def fit(self, X: Any, y: Any, sample_domain: Any = None) -> "ImageClassifier":
-        """Learn from labelled images; those whose `sample_domain` is below 0 are adapted to."""
-        images, extractor = as_images(X), clone(self.extractor).fit()
-        labels = as_labels(y, len(images))
-        target_rows(sample_domain, len(images))
-        features, usable = _usable_features(extractor, images)
-        domains = None if sample_domain is None else np.asarray(sample_domain)[usable]
-        classifier = clone(self.classifier).fit(features, labels[usable], domains)
+    def fit(self, X: Any = None, y: Any = None, sample_domain: Any = None) -> "ImageClassifier":
+        """Learn from labelled images; those whose `sample_domain` is below 0 are adapted to.
+
+        A `NameClassifier` needs no images.
+        """
+        extractor, classifier = clone(self.extractor).fit(), clone(self.classifier)
+        if X is None and y is None and Can.NAMES in kind_of(classifier).can:
+            classifier.fit()
+        else:
+            images = as_images(X)
+            labels = as_labels(y, len(images))
+            target_rows(sample_domain, len(images))
+            features, usable = _usable_features(extractor, images)
+            domains = None if sample_domain is None else np.asarray(sample_domain)[usable]
+            classifier.fit(features, labels[usable], domains)
         self._records = Records(Parts(extractor, classifier))
         return self
 

@@ -28,8 +28,9 @@ class Network:
     model: Any
     processor: Any
     has_trained_pooler: bool
+    projection: Any  # CLIP's last step, into the space that images share with text; or None
 
-    def embed(self, images: list["Image"]) -> Floats:
+    def embed(self, images: list["Image"], projected: bool) -> Floats:
         """Return the pooled output, else the class token, else the mean of the patches."""
         rows = []
         for output in self._run(images):
@@ -37,6 +38,8 @@ class Network:
             if pooled is None or not self.has_trained_pooler:
                 leading, grid = _split_tokens(output["last_hidden_state"])
                 pooled = leading[:, 0] if leading.shape[1] else grid.mean(dim=(1, 2))
+            if projected and self.projection is not None:
+                pooled = self.projection(pooled)
             rows.append(pooled.flatten(1).cpu().numpy())
         return np.concatenate(rows)
 
@@ -86,33 +89,61 @@ class Network:
 
 @lru_cache(maxsize=1)
 def load_network(name: str, revision: str, device: str | None) -> Network:
-    """Load a model once per process. Code that ships with a model is never run."""
-    torch, transformers = require("torch", "deep"), require("transformers", "deep")
-    options = {"trust_remote_code": False} | ({} if Path(name).is_dir() else {"revision": revision})
-    try:
-        with _quietly(transformers.utils.logging):
-            processor = transformers.AutoImageProcessor.from_pretrained(name, **options)
-            model, report = transformers.AutoModel.from_pretrained(
-                name, output_loading_info=True, **options
-            )
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise ValueError(f"{name!r} could not be loaded as a vision model: {reason}") from None
+    """Load a model's image half once per process."""
+    processor = from_pretrained("AutoImageProcessor", name, revision, "a vision model")
+    model, has_trained_pooler = load_weights(name, revision)
+    image_half, projection = (
+        getattr(model, "vision_model", model),
+        getattr(model, "visual_projection", None),
+    )
+    return Network(
+        on_device(image_half, device),
+        processor,
+        has_trained_pooler,
+        None if projection is None else on_device(projection, device),
+    )
+
+
+def load_weights(name: str, revision: str) -> tuple[Any, bool]:
+    """Return the whole model, and whether its pooler was trained."""
+    model, report = from_pretrained(
+        "AutoModel", name, revision, "a vision model", output_loading_info=True
+    )
     # A classifier's checkpoint often lacks the pooler, which is then filled with random numbers.
     untrained = sorted(report["missing_keys"])
     if others := [key for key in untrained if "pooler" not in key and "mask_token" not in key]:
         raise ValueError(f"{name!r} lacks {len(others)} of its weights, such as {others[0]}")
-    model = getattr(model, "vision_model", model)  # the image half of CLIP and its kin
+    return model, not any("pooler" in key for key in untrained)
+
+
+def from_pretrained(loader: str, name: str, revision: str, what: str, **options: Any) -> Any:
+    """Call one of transformers' Auto classes. Code that ships with a model is never run."""
+    require("torch", "deep")
+    transformers = require("transformers", "deep")
+    options |= {"trust_remote_code": False} | (
+        {} if Path(name).is_dir() else {"revision": revision}
+    )
+    try:
+        with _quietly(transformers.utils.logging):
+            return getattr(transformers, loader).from_pretrained(name, **options)
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ValueError(f"{name!r} could not be loaded as {what}: {reason}") from None
+
+
+def on_device(module: Any, device: str | None) -> Any:
+    """Prepare a module for inference, by default on a GPU if there is one."""
+    import torch
+
     if device is None:
         gpus = {"cuda": torch.cuda, "mps": torch.backends.mps}
         device = next((kind for kind, gpu in gpus.items() if gpu.is_available()), "cpu")
-    has_trained_pooler = not any("pooler" in key for key in untrained)
-    return Network(model.float().to(device).eval(), processor, has_trained_pooler)
+    return module.float().to(device).eval().requires_grad_(False)
 
 
 @contextmanager
 def _quietly(logging: Any) -> Iterator[None]:
-    """Hold back the report on weights, which `load_network` judges, and bars off a terminal."""
+    """Hold back the report on weights, which `load_weights` judges, and bars off a terminal."""
     verbosity = logging.get_verbosity()
     hide_bars = logging.is_progress_bar_enabled() and not (sys.stderr and sys.stderr.isatty())
     logging.set_verbosity_error()

@@ -1,6 +1,7 @@
 """Reading folders, images, tables and MATLAB files."""
 
 from nearclass.io.bag_files import open_bags, write_bags
+from nearclass.io.class_names import read_names
 from nearclass.io.data import FeatureSet, read_attributes, read_features, read_labels
 from nearclass.io.folders import ImageFolder, list_images
 from nearclass.io.images import UnusableImageError, read_image
@@ -24,6 +25,7 @@ __all__ = [
     "read_image",
     "read_labels",
     "read_mat",
+    "read_names",
     "read_xlsa",
     "write_bags",
 ]

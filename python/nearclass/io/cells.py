@@ -49,6 +49,13 @@ def open_rows(path: Path) -> Callable[[], Iterator[Row]]:
     return lambda: _text_rows(lines(), delimiter, path)
 
 
+def text_lines(path: Path) -> list[str]:
+    """Return a text file's lines that are not blank."""
+    content = path.read_bytes()
+    lines = (line.strip(_PADDING) for line in content.decode(_encoding(content, path)).splitlines())
+    return list(filter(None, lines))
+
+
 def _encoding(content: bytes, path: Path) -> str:
     candidates = [name for mark, name in _MARKS.items() if content.startswith(mark)][:1]
     if not candidates and content[:200].count(0) > len(content[:200]) / 4:  # UTF-16, unmarked

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Return CSV in which text that would start a formula has an apostrophe in front."""
     return "".join(_line(row) for row in (header, *rows))
+
+
+def unescaped(cell: str) -> str:
+    """Take off the apostrophe that keeps a cell such as =A1 from being a formula."""
+    return re.sub(r"^'(?=[=+\-@])", "", cell)
+
+
+def as_read_back(item: str) -> str:
+    """Spell an item so that a table keeps it: in UTF-8, on one line, and with no outer spaces."""
+    printable = (c if c.isprintable() else ascii(c)[1:-1] for c in item)
+    return re.sub(r"^[ ']| $", lambda edge: f"\\x{ord(edge[0]):x}", "".join(printable))
 
 
 def _line(row: Sequence[Any]) -> str:

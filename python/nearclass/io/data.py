@@ -28,6 +28,7 @@ class FeatureSet:
         labels: Each item's label or None; or None if the file has no labels.
         columns: The features' names, if the file gives them.
         path: The file.
+        paths, extractor: In a file from `embed`: each item's image, and how it was described.
     """
 
     features: Any
@@ -35,6 +36,8 @@ class FeatureSet:
     labels: list[Any] | None
     columns: list[str] | None = None
     path: Path | None = None
+    paths: list[Path] | None = None
+    extractor: str | None = None
 
 
 def read_features(
@@ -166,7 +169,10 @@ def _features_from_arrays(path: Path, label_column: str | None, width: int | Non
     if labels is not None and len(labels) != len(features):
         raise ValueError(f"{path} has {len(labels)} labels for features of shape {matrix.shape}")
     items = _item_names(found, len(features)) or _positions(len(features))
-    return FeatureSet(features, items, labels, path=path)
+    images = [Path(str(name)) for name in np.ravel(found.get("image_paths", []))]
+    maker = str(found["extractor"]) if "extractor" in found and images else None
+    paths = images if len(images) == len(items) else None
+    return FeatureSet(features, items, labels, None, path, paths, maker)
 
 
 def _attributes_from_arrays(path: Path, numbered: bool) -> tuple[list[Any], Floats]:

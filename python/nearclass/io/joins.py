@@ -12,6 +12,7 @@ from nearclass._checks import some_of
 from nearclass.core.estimator import is_fitted
 from nearclass.core.layout import NamedRows
 from nearclass.io.atomic import AnyPath
+from nearclass.io.csv_output import as_read_back
 from nearclass.io.data import FeatureSet, read_labels
 from nearclass.io.folders import ImageFolder
 from nearclass.io.names import loose, match_names
@@ -53,11 +54,18 @@ def match_columns(data: FeatureSet, model: Any) -> Any:
     For a fitted model these are its own columns, in its order. An unfitted one is given all of
     them with their names, which its `fit` keeps.
     """
-    columns = data.columns or []
     if not is_fitted(model):
+        columns = data.columns or []
         has_names = columns and len(set(columns)) == len(columns)
         return NamedRows(data.features, columns) if has_names else data.features
-    features, fitted = data.features, list(getattr(model, "feature_names_in_", []))
+    fitted = list(getattr(model, "feature_names_in_", []))
+    features = in_order(data, fitted, model.n_features_in_)
+    return NamedRows(features, fitted) if fitted else features
+
+
+def in_order(data: FeatureSet, fitted: list[str], n_features: int) -> Any:
+    """Return the columns named `fitted`, or, without names in common, check their number."""
+    features, columns = data.features, data.columns or []
     if set(fitted) & set(columns):
         position = {name: column for column, name in enumerate(columns)}
         if missing := [name for name in fitted if name not in position]:
@@ -69,12 +77,11 @@ def match_columns(data: FeatureSet, model: Any) -> Any:
             warnings.warn(message, stacklevel=2)
         if columns != fitted:
             features = features[:, [position[name] for name in fitted]]
-    elif (width := features[0].shape[-1]) != model.n_features_in_:
+    elif (width := features[0].shape[-1]) != n_features:
         raise ValueError(
-            f"{origin(data)} has {width} features, but the model was fitted on "
-            f"{model.n_features_in_}"
+            f"{origin(data)} has {width} features, but the model was fitted on {n_features}"
         )
-    return NamedRows(features, fitted) if fitted else features
+    return features
 
 
 def given_labels(data: Data, file: Path | None, label_column: str | None) -> list[Any]:
@@ -97,7 +104,7 @@ def every_label(data: Data, file: Path | None, label_column: str | None) -> list
 
 
 def as_classes(
-    labels: list[Any], classes: Iterable[Any], source: Path, home: str | Path
+    labels: list[Any], classes: Iterable[Any], source: str | Path, home: str | Path
 ) -> list[Any]:
     """Spell each label of `source` as `home` spells its class."""
     try:
@@ -125,7 +132,11 @@ def select_items(data: Data, positions: list[int]) -> Data:
         return replace(data, paths=some(data.paths), items=some(data.items))
     features = some(data.features) if isinstance(data.features, list) else data.features[positions]
     return replace(
-        data, features=features, items=some(data.items), labels=data.labels and some(data.labels)
+        data,
+        features=features,
+        items=some(data.items),
+        labels=data.labels and some(data.labels),
+        paths=data.paths and some(data.paths),
     )
 
 
@@ -138,8 +149,9 @@ def _positions_of(names: list[str], data: Data, file: AnyPath) -> list[int]:
     """An image may go by its path from here or from its folder, or by a unique file name."""
     exact, other = defaultdict(list), defaultdict(list)
     for position, item in enumerate(data.items):
-        exact[item].append(position)
-        if isinstance(data, ImageFolder):
+        for spelling in {item, as_read_back(item)}:
+            exact[spelling].append(position)
+        if data.paths:
             path, whole = PurePosixPath(item), data.paths[position]
             for alias in {path.name, path.stem, whole.as_posix(), whole.absolute().as_posix()}:
                 other[unicodedata.normalize("NFC", alias)].append(position)

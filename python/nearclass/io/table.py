@@ -1,6 +1,5 @@
 """A table's header, text columns and numbers, found among its rows."""
 
-import re
 import unicodedata
 import warnings
 from collections import Counter
@@ -14,6 +13,7 @@ import numpy as np
 
 from nearclass._checks import Floats
 from nearclass.io.cells import SAMPLE_ROWS, Row, open_rows
+from nearclass.io.csv_output import unescaped
 from nearclass.io.names import loose
 from nearclass.io.numbers import NumberStyle, is_number, readings
 
@@ -105,9 +105,7 @@ class Table:
         for row in self.rows():
             if required and not row.cells[column]:
                 raise self._error(row, column, "the cell is empty")
-            # The apostrophe is what keeps a cell such as =A1 from being a formula.
-            cell = re.sub(r"^'(?=[=+\-@])", "", row.cells[column])
-            cells.append(unicodedata.normalize("NFC", cell))
+            cells.append(unicodedata.normalize("NFC", unescaped(row.cells[column])))
         return cells
 
     def numbers(self, columns: list[int]) -> Floats:

@@ -1,4 +1,4 @@
-"""What the recommended models share: whitened prototypes, stray rows, strangers and updates."""
+"""What the recommended models share: stray rows, strangers, known shares and updates."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -7,26 +7,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from nearclass._checks import Floats, Ints, Labels, Mask, as_matrix, some_of
 from nearclass.core.classifier import Classifier, Fit
 from nearclass.core.estimator import (
     Records,
     from_adapt,
-    from_fit,
     from_latest,
     is_fitted,
 )
 from nearclass.core.labels import as_labels, encode_labels
 from nearclass.core.statistics import chunks
-from nearclass.prototypes.points import Prototypes
 from nearclass.prototypes.shares import known_shares
-from nearclass.prototypes.whitening import Shift, Whitening
 from nearclass.trust.check import AdaptationCheck
 from nearclass.trust.strays import Extent, batch_strays, set_aside
 
-Self = TypeVar("Self", bound="PrototypeModel[Any, Any]")
+Self = TypeVar("Self", bound="AdaptiveModel[Any, Any]")
 
 
 @dataclass(frozen=True)
@@ -55,59 +51,34 @@ class AdaptationReport:
 
 
 @dataclass(frozen=True, eq=False)
-class PrototypeFit(Fit):
-    """The classes as points in whitened space.
+class CalibratedFit(Fit):
+    """Adds the softmax `temperature`, and the `extent` of rows that are no strays.
 
-    Attributes:
-        whitening: The map to that space.
-        temperature: The softmax temperature that held-out rows called for.
-        spread: A held-out row's mean squared distance from its own prototype.
-        held_out_distance: Its mean distance from the nearest one.
-        step: How far `adapt` may move a prototype.
-        extent: Where the source's rows lie, unless the model dates from before format 3.
+    Only a model from before format 3 has no extent.
     """
 
-    whitening: Whitening
-    prototypes: Prototypes
     temperature: float
-    spread: float
-    held_out_distance: float
-    step: float
     extent: Extent | None
 
 
 @dataclass(frozen=True, eq=False)
-class MovedPrototypes:
-    prototypes: Prototypes
-    shift: Shift | None
+class Adaptation:
     extent: Extent | None  # of the batch
     temperature: float
     report: AdaptationReport
     check: AdaptationCheck
 
 
-Fitted = TypeVar("Fitted", bound=PrototypeFit)
-Adapted = TypeVar("Adapted", bound=MovedPrototypes)
+Fitted = TypeVar("Fitted", bound=CalibratedFit)
+Adapted = TypeVar("Adapted", bound=Adaptation)
 
 
-class PrototypeModel(Classifier[Fitted, Adapted]):
-    """Starts from the nearest prototype. A subclass places them, and says how they move."""
+class AdaptiveModel(Classifier[Fitted, Adapted]):
+    """A subclass scores the classes, and says how they move."""
 
-    whitening_ = from_fit("whitening")
-    fitted_prototypes_ = from_fit("prototypes")
-    fitted_temperature_ = from_fit("temperature")
-    spread_ = from_fit("spread")
-    held_out_distance_ = from_fit("held_out_distance")
-    step_ = from_fit("step")
-    prototypes_ = from_latest("prototypes")
     temperature_ = from_latest("temperature")
     adaptation_ = from_adapt("report")
     check_ = from_adapt("check")
-
-    @property
-    def shift_(self) -> Shift | None:
-        check_is_fitted(self)
-        return self._adapted.shift if self._adapted else None
 
     def adapt(self: Self, X: Any, y: Any = None, *, class_proportions: Any = None) -> Self:
         """Move the classes towards unlabelled items, always starting from the fitted state.

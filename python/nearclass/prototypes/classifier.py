@@ -1,38 +1,24 @@
 """Domain adaptation on one embedding per image."""
 
-import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from nearclass._checks import Floats, Ints, Labels, Mask, check_number
-from nearclass.core.estimator import Can, Records, declare, from_fit
-from nearclass.core.labels import UNLABELLED, as_labels, encode_labels
+from nearclass._checks import Floats, Ints, check_number
+from nearclass.core.estimator import Can, declare, from_fit
 from nearclass.core.layout import Layout
-from nearclass.prototypes import constants
-from nearclass.prototypes.base import (
-    AdaptationReport,
-    MovedPrototypes,
-    PrototypeModel,
-    describe_shares,
-)
-from nearclass.prototypes.source import DomainFit, LabelledRows, fit_source
-from nearclass.prototypes.transduction import Outcome, Transduction, transduce
-from nearclass.trust.check import check_adaptation
-from nearclass.trust.strays import Extent, batch_strays, set_aside, source_strays
-from nearclass.trust.temperature import matching_temperature
-
-_GRAPH_ROWS = 10_000  # of a larger batch, a sample is enough
-_GUESS_ROWS = 8  # what the fitted model's confidence is worth in estimating accuracy
+from nearclass.prototypes.domain import transduce
+from nearclass.prototypes.kept import LabelledRows
+from nearclass.prototypes.source import DomainFit, fit_source
+from nearclass.prototypes.transductive import BatchAdaptation, TransductiveModel
+from nearclass.prototypes.whitened import MovedPrototypes, PrototypeModel
+from nearclass.trust.strays import Extent, set_aside, source_strays
 
 
 @dataclass(frozen=True, eq=False)
-class DomainAdaptation(MovedPrototypes):
+class DomainAdaptation(MovedPrototypes, BatchAdaptation):
     """`prototypes` are the fitted ones, moved only by labels: `batch` holds the rest."""
-
-    batch: Transduction | None  # None if the model was adapted before format 3
 
 
 @declare(
@@ -42,7 +28,9 @@ class DomainAdaptation(MovedPrototypes):
     method="prototypes",
     can=Can.CHECK | Can.REPORT | Can.FLAG_UNKNOWN | Can.UPDATE,
 )
-class PrototypeClassifier(PrototypeModel[DomainFit, DomainAdaptation]):
+class PrototypeClassifier(
+    TransductiveModel[DomainFit, DomainAdaptation], PrototypeModel[DomainFit, DomainAdaptation]
+):
     """The nearest class mean in whitened space, which `adapt` carries over to a new domain.
 
     `adapt` propagates labels over the batch's neighbour graph, adopts the surest rows, and damps
@@ -93,89 +81,12 @@ class PrototypeClassifier(PrototypeModel[DomainFit, DomainAdaptation]):
             rng=np.random.default_rng(self.random_state),
         )
 
-    def _updated(self, X: Floats, names: Labels, codes: Ints) -> Records:
-        """Fit again on the kept rows and the new, and adapt again to the kept batch."""
-        fitted, adapted = self._fitted, self._adapted
-        extent = fitted.extent or source_strays(fitted.source.rows, fitted.source.codes)[1]
-        is_stray = batch_strays(X, extent)[0]
-        X, codes = set_aside(is_stray, X, codes)
-        labels = [*self.classes_.tolist(), *names[codes].tolist()]
-        classes, merged = encode_labels(as_labels(labels, len(labels)))
-        old, codes = np.split(merged, [len(self.classes_)])
-        source = replace(fitted.source, codes=old[fitted.source.codes]).with_added(X, codes)
-        draft = self._holding(
-            self._learn(source, replace(fitted.layout, classes=classes), extent.including(X))
-        )
-        if adapted is None:
-            return draft._records
-        if (batch := adapted.batch) is None:
-            message = (
-                "the model was adapted by an older nearclass, which kept no batch: adapt again"
-            )
-            warnings.warn(message, stacklevel=3)
-            return draft._records
-        shares = batch.known_shares if len(classes) == len(old) else None
-        is_kept = (batch.codes != UNLABELLED) & (source.added_codes(batch.rows) == UNLABELLED)
-        again = draft._move(batch.rows, np.where(is_kept, old[batch.codes], UNLABELLED), shares)
-        check = replace(again.check, stray_rows=adapted.check.stray_rows)
-        return Records(draft._fitted, replace(again, extent=adapted.extent, check=check))
+    def _transduce(
+        self, X: Floats, codes: Ints, shares: Floats | None, rng: np.random.Generator
+    ) -> DomainAdaptation:
+        outcome, start = transduce(self._fitted, X, codes, shares, rng)
+        return DomainAdaptation(prototypes=start, shift=None, **self._judge(outcome))
 
-    def _move(self, X: Floats, codes: Ints, shares: Floats | None) -> DomainAdaptation:
-        fitted, rng = self._fitted, np.random.default_rng(self.random_state)
-        codes = np.where(codes == UNLABELLED, fitted.source.added_codes(X), codes)
-        sample = (codes != UNLABELLED) | (rng.permutation(len(X)) < _GRAPH_ROWS)
-        X, codes = X[sample], codes[sample]
-        outcome = transduce(fitted, X, codes, shares, rng)
-
-        scores = _log(outcome.transduction.posteriors)
-        before = softmax(fitted.prototypes.scores(fitted.whiten(X)) / fitted.temperature, axis=1)
-        accuracy, temperature = _calibrate(outcome, before, codes == UNLABELLED)
-        gap = fitted.domain_gap(X)
-        check = replace(
-            check_adaptation(before, softmax(scores / temperature, axis=1), self.classes_, gap),
-            estimated_accuracy=accuracy,
-            stayed_put=outcome.transduction.weight == 0,
-        )
-        report = self._report(outcome)
-        return DomainAdaptation(
-            outcome.start, None, None, temperature, report, check, outcome.transduction
-        )
-
-    def _report(self, outcome: Outcome) -> AdaptationReport:
-        batch = outcome.transduction
-        labels, known = batch.posteriors.argmax(axis=1), batch.known_shares
-        found = np.bincount(labels, minlength=len(self.classes_)) / len(labels)
-        shares = found if known is None else known
-        reason = describe_shares(shares, known is not None)
-        if outcome.doubt:
-            reason = f"The model stayed put, because {outcome.doubt}. {reason}"
-        return AdaptationReport(self.classes_, shares, outcome.moves, batch.weight, reason)
-
-    def _class_scores(self, X: Floats) -> Floats:
-        fitted, adapted = self._fitted, self._adapted
-        scores = self.prototypes_.scores(fitted.whitening(fitted.scaling(X), self.shift_))
-        if adapted is None or adapted.batch is None:
-            return scores
-        start = softmax(scores / fitted.temperature, axis=1)
-        return _log(adapted.batch.posteriors_of(fitted, X, start))
-
-    def _familiarity(self, X: Floats) -> Floats:
-        fitted, adapted = self._fitted, self._adapted
-        if adapted and adapted.batch and len(adapted.batch.rows) > constants.TOO_FEW_ROWS:
-            return adapted.batch.familiarity_of(fitted, X)
-        margins, nearest = fitted.margins(fitted.whiten(X))
-        return margins / fitted.typical_margins[nearest]
-
-
-def _calibrate(outcome: Outcome, before: Floats, unlabelled: Mask) -> tuple[float, float]:
-    """Return the estimated accuracy, and the temperature that makes it the mean confidence."""
-    votes, guess = outcome.agreement[unlabelled], before.max(axis=1).mean()
-    accuracy = float(votes.sum() + _GUESS_ROWS * guess) / (len(votes) + _GUESS_ROWS)
-    if len(votes) <= constants.TOO_FEW_ROWS:
-        return accuracy, 1.0
-    scores = _log(outcome.transduction.posteriors[unlabelled])
-    return accuracy, matching_temperature(scores, accuracy)
-
-
-def _log(posteriors: Floats) -> Floats:
-    return np.log(np.maximum(posteriors, 1e-30))
+    def _start_scores(self, X: Floats) -> Floats:
+        fitted = self._fitted
+        return self.prototypes_.scores(fitted.whitening(fitted.scaling(X), self.shift_))

@@ -6,6 +6,7 @@ metric that is learnt again each round. As in Das and Lee, classes move towards 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import softmax
@@ -16,6 +17,7 @@ from nearclass.core.statistics import class_means, root_mean_square, unit_length
 from nearclass.prototypes import constants
 from nearclass.prototypes.graph import neighbour_graph, propagate
 from nearclass.prototypes.points import SOURCE_ROW_WEIGHT
+from nearclass.prototypes.shares import doubt_of_unevenness, learnt_prior, matching_prior
 
 _LEAST_PROBABILITY = 1e-6  # a shift can make the fitted model sure and wrong
 
@@ -40,6 +42,29 @@ class Problem:
     fitted: Floats
     adoptable: Ints
 
+    @property
+    def smoothing(self) -> float:
+        return constants.SMOOTHING
+
+    @property
+    def plain(self) -> Floats:
+        """The batch on the unit sphere, before any metric is learnt."""
+        return unit_length(self.batch)
+
+    def learn(self, rows: Floats, codes: Ints) -> "CosineClassifier":
+        """Fit a classifier to the source and to the adopted `rows`."""
+        return align(*self._source_moments, len(self.source), rows, codes)
+
+    def first_prior(self, posteriors: Floats) -> Floats:
+        """The prior for as long as the batch may be even."""
+        return learnt_prior(posteriors, doubt=1.0)
+
+    @cached_property
+    def _source_moments(self) -> tuple[Floats, Floats]:
+        means = class_means(self.source, self.source_codes, self.fitted.shape[1])
+        residuals = self.source - means[self.source_codes]
+        return means, residuals.T @ residuals
+
 
 @dataclass(frozen=True, eq=False)
 class CosineClassifier:
@@ -53,34 +78,57 @@ class CosineClassifier:
 
         A constant last coordinate gives a direction to a class that lies amid the others.
         """
-        centre = self.means.mean(axis=0)
-        height = root_mean_square((self.means - centre) @ self.transform) / 2
-        whitened = (rows - centre) @ self.transform
-        return unit_length(np.column_stack([whitened, np.full(len(rows), height)]))
+        whitened = (rows - self.means.mean(axis=0)) @ self.transform
+        return unit_length(np.column_stack([whitened, np.full(len(rows), self._height)]))
 
     def posteriors(self, embedded: Floats, fitted: Floats) -> Floats:
         """Weigh the cosines with the `fitted` posteriors, so that pseudo-labels cannot drift."""
+        temperature, anchor = self._weights
         cosines = embedded @ self.embed(self.means).T
-        anchor = constants.ANCHOR * np.log(fitted + _LEAST_PROBABILITY)
-        return softmax(cosines / constants.TEMPERATURE + anchor, axis=1)
+        return softmax(cosines / temperature + anchor * np.log(fitted + _LEAST_PROBABILITY), axis=1)
+
+    @property
+    def _height(self) -> float:
+        return root_mean_square((self.means - self.means.mean(axis=0)) @ self.transform) / 2
+
+    @property
+    def _weights(self) -> tuple[float, float]:
+        return constants.TEMPERATURE, constants.ANCHOR
+
+
+def train(
+    problem: Problem, known_shares: Floats | None
+) -> tuple[CosineClassifier, Floats, PriorRule]:
+    """Self-train under the prior that suits the batch.
+
+    A shift and a few classes both skew the first predictions. Training under an even prior undoes
+    the shift, so only a batch that still looks uneven is trained again, with its prior learnt.
+    """
+    prior_of: PriorRule = problem.first_prior
+    if known_shares is not None:
+        prior_of = partial(matching_prior, shares=known_shares)
+    classifier, posteriors = self_train(problem, prior_of)
+    counts = np.bincount(posteriors.argmax(axis=1), minlength=posteriors.shape[1])
+    # The second term is twice the unevenness of a random sample of this size.
+    expected = constants.SHARE_NOISE + 2 * len(counts) / len(posteriors)
+    if known_shares is None and (doubt := doubt_of_unevenness(counts / counts.sum(), expected)) < 1:
+        prior_of = partial(learnt_prior, doubt=doubt)
+        classifier, posteriors = self_train(problem, prior_of)
+    return classifier, posteriors, prior_of
 
 
 def self_train(problem: Problem, prior_of: PriorRule) -> tuple[CosineClassifier, Floats]:
     """Return the last round's classifier, and the batch's posteriors under it."""
-    means = class_means(problem.source, problem.source_codes, problem.fitted.shape[1])
-    residuals = problem.source - means[problem.source_codes]
-    scatter = residuals.T @ residuals
 
     def smoothed(embedded: Floats, posteriors: Floats) -> Floats:
         known = clamp(with_prior(posteriors, prior_of(posteriors)), problem.codes)
-        spread = propagate(neighbour_graph(embedded), known, constants.SMOOTHING)
+        spread = propagate(neighbour_graph(embedded), known, problem.smoothing)
         return clamp(spread, problem.codes)
 
-    posteriors = smoothed(unit_length(problem.batch), problem.fitted)
+    posteriors = smoothed(problem.plain, problem.fitted)
     for number in range(1, constants.ROUNDS + 1):
         adopted = surest_of_each_class(posteriors, problem.adoptable, number / constants.ROUNDS)
-        rows, pseudo_labels = problem.batch[adopted], posteriors[adopted].argmax(axis=1)
-        classifier = align(means, scatter, len(residuals), rows, pseudo_labels)
+        classifier = problem.learn(problem.batch[adopted], posteriors[adopted].argmax(axis=1))
         embedded = classifier.embed(problem.batch)
         posteriors = smoothed(embedded, classifier.posteriors(embedded, problem.fitted))
     return classifier, posteriors
@@ -109,10 +157,13 @@ def align(
     gaps = np.where(counts[:, None] > 0, target_means - source_means, 0)
     covariance = (source_scatter + residuals.T @ residuals) / (n_source + len(rows))
     covariance += gaps.T @ gaps / np.count_nonzero(counts)
-    variances, axes = np.linalg.eigh(covariance)
-    floor = constants.GAP_SHRINKAGE * variances.mean() + 1e-12
     parts = constants.REACH * counts / (counts + SOURCE_ROW_WEIGHT)
-    return CosineClassifier(source_means + parts[:, None] * gaps, axes / np.sqrt(variances + floor))
+    return CosineClassifier(source_means + parts[:, None] * gaps, whitening_of(covariance))
+
+
+def whitening_of(covariance: Floats) -> Floats:
+    variances, axes = np.linalg.eigh(covariance)
+    return axes / np.sqrt(variances + constants.GAP_SHRINKAGE * variances.mean() + 1e-12)
 
 
 def with_prior(posteriors: Floats, prior: Floats) -> Floats:

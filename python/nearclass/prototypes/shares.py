@@ -54,10 +54,13 @@ def learnt_prior(probabilities: Floats, doubt: float) -> Floats:
     return even + (1 - doubt) * likeliest_shares(probabilities, np.ones(len(probabilities)))
 
 
-def matching_prior(probabilities: Floats, shares: Floats) -> Floats:
-    """Return the prior under which the rows' posteriors average `shares` (Sinkhorn scaling)."""
+def matching_prior(probabilities: Floats, shares: Floats, strength: float = 1.0) -> Floats:
+    """Return the prior under which the rows' posteriors average `shares` (Sinkhorn scaling).
+
+    With a `strength` below 1 they only come nearer, as in unbalanced transport.
+    """
     odds, prior = probabilities + 1e-12, shares + 1e-30
     for _ in range(_EM_ROUNDS):
-        prior = (shares + 1e-30) / (1 / (odds @ prior) @ odds)
+        prior = ((shares + 1e-30) / (1 / (odds @ prior) @ odds)) ** strength
         prior /= prior.sum()
     return prior

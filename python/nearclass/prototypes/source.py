@@ -1,4 +1,4 @@
-"""What `PrototypeClassifier` learns from labelled rows, and the rows that it keeps."""
+"""What `PrototypeClassifier` learns from labelled rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Ints, Mask
-from nearclass.core.labels import UNLABELLED
+from nearclass._checks import Floats, Ints
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import (
     balanced_accuracy,
     class_means,
     first_not_clearly_worse,
-    ranks_in_class,
     root_mean_square,
     shrunk_means,
     squared_distances,
@@ -21,9 +19,10 @@ from nearclass.core.statistics import (
     within_spread,
 )
 from nearclass.prototypes import constants
-from nearclass.prototypes.base import PrototypeFit
+from nearclass.prototypes.kept import LabelledRows, SourceFit
 from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
 from nearclass.prototypes.scaling import Scaling
+from nearclass.prototypes.whitened import PrototypeFit
 from nearclass.prototypes.whitening import (
     EMBEDDING_WIDTH,
     Recipe,
@@ -37,44 +36,10 @@ from nearclass.trust.strangers import CLEAR_MARGIN, margins, typical_margins
 from nearclass.trust.strays import Extent
 from nearclass.trust.temperature import fit_temperature
 
-_KEPT_ROWS, _KEPT_PER_CLASS = 10_000, 50  # whichever is more
-
 
 @dataclass(frozen=True, eq=False)
-class LabelledRows:
-    """Rows as they were given. `added` marks those from `partial_fit`."""
-
-    rows: Floats
-    codes: Ints
-    added: Mask
-
-    def select(self, chosen: Any) -> "LabelledRows":
-        return LabelledRows(self.rows[chosen], self.codes[chosen], self.added[chosen])
-
-    def with_added(self, X: Floats, codes: Ints) -> "LabelledRows":
-        """Append rows. One that is already here is replaced, so that a label can be corrected."""
-        new = LabelledRows(X, codes, np.ones(len(X), dtype=bool))
-        is_replaced = new.added_codes(self.rows) != UNLABELLED
-        # No class is left without a row.
-        is_emptied = np.bincount(self.codes, ~is_replaced) == 0
-        is_emptied[codes[codes < len(is_emptied)]] = False
-        old = self.select(~is_replaced | is_emptied[self.codes])
-        return LabelledRows(
-            np.vstack([old.rows, X]), np.append(old.codes, codes), np.append(old.added, new.added)
-        )
-
-    def added_codes(self, X: Floats) -> Ints:
-        """Return the class of each row of `X` that is among the added ones, else UNLABELLED."""
-        if not self.added.any():
-            return np.full(len(X), UNLABELLED)
-        added = self.select(self.added)
-        code_of = dict(zip(map(_key, added.rows), added.codes.tolist(), strict=True))
-        return np.array([code_of.get(_key(row), UNLABELLED) for row in X])
-
-
-@dataclass(frozen=True, eq=False)
-class DomainFit(PrototypeFit):
-    """Adds the `scaling` that comes before whitening, and the rows that adapting needs.
+class DomainFit(SourceFit, PrototypeFit):
+    """Adds the `scaling` that comes before whitening.
 
     Attributes:
         linear_means, linear_spread: The class means, and a held-out row's squared distance from
@@ -83,13 +48,18 @@ class DomainFit(PrototypeFit):
     """
 
     scaling: Scaling
-    source: LabelledRows
     linear_means: Floats
     linear_spread: float
     held_out_accuracy: float
 
     def whiten(self, X: Floats) -> Floats:
         return self.whitening(self.scaling(X))
+
+    def weigh(self, X: Floats) -> Floats:
+        return self.whitening.weigh(self.scaling(X))
+
+    def scores(self, X: Floats) -> Floats:
+        return self.prototypes.scores(self.whiten(X))
 
     def domain_gap(self, X: Floats) -> float:
         """Measured before rows are normalised, which would hide how far off they lie."""
@@ -98,9 +68,8 @@ class DomainFit(PrototypeFit):
         squares = squared_distances(self.whitening.linear(self.scaling(X)), self.linear_means)
         return float(np.sqrt(squares.min(axis=1).mean() / max(self.linear_spread, 1e-12)))
 
-    def margins(self, whitened: Floats) -> tuple[Floats, Ints]:
-        """Return how clearly each row lies nearest to one class's rows, and to which."""
-        return margins(whitened, self._whitened_source, self.source.codes)
+    def margins(self, X: Floats) -> tuple[Floats, Ints]:
+        return margins(self.whiten(X), self._whitened_source, self.source.codes)
 
     @cached_property
     def typical_margins(self) -> Floats:
@@ -127,7 +96,7 @@ def fit_source(
     recipes = candidate_recipes(
         source.rows.shape, Recipe(False, constants.SHRINKAGE, True), shrinkage, normalize
     )
-    kept = _sample(source, layout.n_classes, rng)
+    kept = source.sample(layout.n_classes, rng)
     is_linear = (normalize != "auto" and not normalize) or layout.n_features < EMBEDDING_WIDTH
     scaling = Scaling() if is_linear else Scaling.of(kept.rows)
     X, codes = scaling(source.rows), source.codes
@@ -192,14 +161,3 @@ def _fit_prototypes(X: Floats, codes: Ints, recipe: Recipe) -> tuple[Whitening, 
     candidates = replace(plain, points=unit_length(points) * root_mean_square(points)), plain
     hits = np.array([prototypes.scores(rows).argmax(axis=1) == codes for prototypes in candidates])
     return whitening, candidates[first_not_clearly_worse(hits, constants.REQUIRED_GAIN)]
-
-
-def _sample(source: LabelledRows, n_classes: int, rng: np.random.Generator) -> LabelledRows:
-    """Copy the rows to keep: all that were added, and the others less those of large classes."""
-    ranks = np.where(source.added, -1, ranks_in_class(source.codes, rng))
-    limit = source.added.sum() + max(_KEPT_ROWS, _KEPT_PER_CLASS * n_classes)
-    return source.select(np.sort(np.argsort(ranks, kind="stable")[:limit]))
-
-
-def _key(row: Floats) -> bytes:
-    return row.astype(np.float64).tobytes()

@@ -1,9 +1,11 @@
 """Saving and loading a model."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from nearclass._checks import some_of
@@ -13,13 +15,13 @@ from nearclass.core.estimator import Estimator, is_fitted, kind_of
 from nearclass.core.layout import as_items
 from nearclass.features import ImageClassifier
 from nearclass.io.atomic import AnyPath
-from nearclass.store import format1, format2
+from nearclass.store import format1, format2, format3
 from nearclass.store.archive import Archive, UnsupportedFileError, write_archive
 from nearclass.store.schema import build, describe
 from nearclass.store.values import Encoder, check_fields, decode
 
 # The first takes format 1 to format 2, and so on.
-_UPGRADES = (format1.upgrade, format2.upgrade)
+_UPGRADES = (format1.upgrade, format2.upgrade, format3.upgrade)
 FORMAT = len(_UPGRADES) + 1
 
 
@@ -27,11 +29,15 @@ def save(model: Any, path: AnyPath) -> None:
     """Write a nearclass estimator to `path`, which is replaced whole or not at all."""
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes an estimator and then a path, not a {type(model).__name__}")
+    write_archive(path, *describe_model(model))
+
+
+def describe_model(model: Any) -> tuple[dict[str, Any], list[NDArray[Any]]]:
+    """Return a file's description of `model`, and the arrays that it refers to."""
     entry, encoder = describe(model, "model"), Encoder()
     tree = encoder.encode(entry, "model")
     build(entry, Estimator, "model")  # what could not be loaded is not written
-    description = {"format": FORMAT, "written_by": __version__, "model": tree}
-    write_archive(path, description, encoder.arrays)
+    return {"format": FORMAT, "written_by": __version__, "model": tree}, encoder.arrays
 
 
 def load(path: AnyPath) -> Any:
@@ -47,8 +53,8 @@ def load(path: AnyPath) -> Any:
             raise ValueError(f"{path} is a damaged model file: {error}") from None
 
 
-def _read(archive: Archive) -> Any:
-    description = archive.description
+def build_described(description: Any, array_at: Callable[[int], NDArray[Any]]) -> Any:
+    """Undo `describe_model`, in any format."""
     version = description.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise UnsupportedFileError(
@@ -58,10 +64,14 @@ def _read(archive: Archive) -> Any:
     check_fields(description, ("format", "written_by", "model"), "its description")
     if not isinstance(version, int) or version < 1:
         raise ValueError(f"its format is {version!r}")
-    entry = decode(description["model"], archive.array, "model")
+    entry = decode(description["model"], array_at, "model")
     for upgrade in _UPGRADES[version - 1 :]:
         entry = upgrade(entry)
-    model = build(entry, Estimator, "model")
+    return build(entry, Estimator, "model")
+
+
+def _read(archive: Archive) -> Any:
+    model = build_described(archive.description, archive.array)
     if unread := archive.unread():
         raise ValueError(f"it has members that belong to no field: {some_of(unread)}")
     if is_fitted(model):
@@ -80,5 +90,6 @@ def _check_whole(classifier: Classifier[Any, Any], n_bytes: int) -> None:
         scores = classifier._scores(item)
     if scores.shape != (1, *classifier.classes_.shape):
         raise ValueError("its classes do not match its scores")
-    if not classifier.temperature_ > 0:
-        raise ValueError(f"its temperature is {classifier.temperature_}")
+    for temperature in (classifier.temperature_, classifier._unadapted().temperature_):
+        if not temperature > 0:
+            raise ValueError(f"its temperature is {temperature}")

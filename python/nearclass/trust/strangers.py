@@ -15,7 +15,9 @@ LEAST_FAMILIARITY = 0.4
 # Within one domain margins are wider, but known items from another have about this much.
 CLEAR_MARGIN = 0.2
 
-_ROWS_PER_CLASS, _RIVALS = 3, 3
+RIVALS = 3  # the classes that the nearest is compared with
+
+_ROWS_PER_CLASS = 3
 _TYPICAL = 0.75  # a quantile that stays among the known items even if most are strangers
 
 
@@ -26,7 +28,8 @@ def is_unknown(model: Any, X: Any) -> Mask:
     """
     if isinstance(model, Classifier) and Can.FLAG_UNKNOWN not in kind_of(model).can:
         raise TypeError(
-            "this model cannot tell unknown classes: use PrototypeClassifier or ZeroShotClassifier"
+            "this model cannot tell unknown classes: use PrototypeClassifier, "
+            "ZeroShotClassifier or NameClassifier"
         )
     return model.score_samples(X) < LEAST_FAMILIARITY
 
@@ -54,7 +57,7 @@ def margins_of(distances: Floats) -> Floats:
     This is the ratio test of Lowe (2004), as Mendes Júnior et al. (2017) use it on open sets: a
     stranger lies about as far from several classes. Without a rival class, the margin is 1.
     """
-    ranked = np.sort(distances, axis=1)[:, : 1 + _RIVALS]
+    ranked = np.sort(distances, axis=1)[:, : 1 + RIVALS]
     rivals = ranked[:, 1:].mean(axis=1) if ranked.shape[1] > 1 else np.inf
     nearest = np.nan_to_num(ranked[:, 0])
     return 1 - nearest / np.maximum(rivals, 1e-30)

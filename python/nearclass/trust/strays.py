@@ -50,6 +50,13 @@ class Extent:
         scales = np.maximum(scales, np.median(scales[scales > 0]))
         return cls(centre, scales, np.inf, 0.0).around(X, 0.9)
 
+    @classmethod
+    def of_directions(cls, width: int) -> "Extent":
+        """Return the extent of rows whose length means nothing: only constant ones are stray."""
+        return cls(
+            np.zeros(width), np.ones(width), np.inf, 0.0 if width >= _LEAST_WIDTH else -np.inf
+        )
+
     def around(self, X: Floats, quantile: float) -> "Extent":
         """Return the extent of other rows, in the same units."""
         sample = _sample(X)

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from nearclass._checks import Floats, Ints, as_real_array, some_of
 
 
-def read_attributes(table: Any, name: str) -> tuple[NDArray[Any], Floats, Ints]:
+def read_attributes(
+    table: Any, name: str, noun: str = "attributes"
+) -> tuple[NDArray[Any], Floats, Ints]:
     """Return the sorted classes, their descriptors in that order, and each descriptor's class.
 
     A class has several descriptors where a mapping gives it a 2-d array, or where a DataFrame
@@ -21,7 +23,7 @@ def read_attributes(table: Any, name: str) -> tuple[NDArray[Any], Floats, Ints]:
         entries = list(table.items())
     else:
         raise TypeError(
-            f"{name} must map each class to its attributes (a dict, or a DataFrame indexed by "
+            f"{name} must map each class to its {noun} (a dict, or a DataFrame indexed by "
             f"class), not be a {type(table).__name__}. For an array with one row per class, pass "
             "dict(enumerate(array))"
         )
@@ -29,7 +31,7 @@ def read_attributes(table: Any, name: str) -> tuple[NDArray[Any], Floats, Ints]:
         raise ValueError(f"{name} has no classes")
     labels = [label for label, _ in entries]
     blocks = [_as_descriptors(values, f"{name}[{some_of([label])}]") for label, values in entries]
-    _check_widths(labels, blocks, name)
+    _check_widths(labels, blocks, name, noun)
     if bad := [c for c, block in zip(labels, blocks, strict=True) if not np.isfinite(block).all()]:
         raise ValueError(f"{name} has NaN or infinity for {some_of(bad)}")
     classes, positions = sorted_classes(labels, name)
@@ -69,8 +71,8 @@ def _as_descriptors(values: Any, name: str) -> Floats:
     return np.atleast_2d(array)
 
 
-def _check_widths(labels: list[Any], blocks: list[Floats], name: str) -> None:
+def _check_widths(labels: list[Any], blocks: list[Floats], name: str, noun: str) -> None:
     widths = np.array([block.shape[1] for block in blocks])
     usual = np.bincount(widths).argmax()
     if odd := [label for label, width in zip(labels, widths, strict=True) if width != usual]:
-        raise ValueError(f"{name} has {usual} attributes for most classes, but not {some_of(odd)}")
+        raise ValueError(f"{name} has {usual} {noun} for most classes, but not {some_of(odd)}")

@@ -17,14 +17,9 @@ from nearclass.core.estimator import (
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import root_mean_square, squared_distances
-from nearclass.prototypes.base import (
-    AdaptationReport,
-    MovedPrototypes,
-    PrototypeFit,
-    PrototypeModel,
-    describe_shares,
-)
+from nearclass.prototypes.base import AdaptationReport, describe_shares
 from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
+from nearclass.prototypes.whitened import MovedPrototypes, PrototypeFit, PrototypeModel
 from nearclass.prototypes.whitening import (
     Recipe,
     candidate_recipes,
@@ -185,7 +180,7 @@ class ZeroShotClassifier(
             estimated_accuracy=float(after.max(axis=1).mean()),
             stayed_put=self.step_ == 0,
         )
-        return MovedPrototypes(moved, None, None, temperature, report, check)
+        return MovedPrototypes(None, temperature, report, check, moved, None)
 
     def _updated(self, X: Floats, names: Labels, codes: Ints) -> Records:
         position = {name: code for code, name in enumerate(self.classes_.tolist())}

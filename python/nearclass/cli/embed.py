@@ -1,0 +1,43 @@
+"""nearclass embed"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from nearclass.cli import common, routes
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = common.add_command(
+        subparsers,
+        "embed",
+        "extract features once, into a file that every command reads",
+        "catalogue/ -o catalogue.npz",
+        "photos/ --features google/siglip-base-patch16-224 -o photos.npz",
+    )
+    parser.add_argument(
+        "images", type=Path, metavar="IMAGES", help="a folder; any class folders give the labels"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="NPZ", required=True, help="the file to write"
+    )
+    common.add_features_option(parser)
+    common.add_label_options(parser)
+    common.add_worker_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    from nearclass.cli.inputs import Input
+    from nearclass.io import match_labels
+    from nearclass.photos import embed
+
+    common.check_output(args.output, args.images, args.labels)
+    images = Input.open(args.images).content
+    labels = args.labels and match_labels(images, args.labels, label_column=args.label_column)
+    extractor = routes.choose_extractor(args.features, None)
+    with common.default_workers(extractor, len(images.items)):
+        data = embed(extractor, images, args.output, labels=labels, progress=common.show_progress())
+    n_classes = len(set(data.labels or []) - {None})
+    labelled = f"in {n_classes} classes" if n_classes else "without labels"
+    common.say(f"Wrote {args.output}: {extractor._summary} of {len(data.items):,} items {labelled}")

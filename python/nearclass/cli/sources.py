@@ -1,0 +1,86 @@
+"""What `nearclass fit` learns from: several labelled sets as one, and the network for them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearclass.cli import routes
+from nearclass.cli.common import say
+from nearclass.cli.inputs import Input, Model
+from nearclass.core.estimator import Can, Kind
+from nearclass.core.layout import NamedRows
+from nearclass.features import DeepFeatures, Extractor
+from nearclass.features.deep import DEFAULT_TEXT_MODEL
+from nearclass.io import FeatureSet
+from nearclass.io.joins import as_old_or_new_classes, every_label, in_order
+from nearclass.photos.data import recorded_extractor
+
+
+def labels_of(inputs: list[Input], file: Path | None, column: str | None) -> list[Any]:
+    """Return every item's label, with each class spelt as in the first set that has it."""
+    labels: list[Any] = []
+    for source in inputs:
+        own = every_label(source.content, file, column)
+        labels += as_old_or_new_classes(own, list(dict.fromkeys(labels))) if labels else own
+    return list(map(str, labels)) if len(set(map(type, labels))) > 1 else labels
+
+
+def choose_route(
+    inputs: list[Input], features: str | None, kind: Kind | None
+) -> tuple[Extractor | None, Kind]:
+    """Return the extractor, if images can be described as these inputs are, and the method."""
+    files = [(one.path, one.content) for one in inputs if isinstance(one.content, FeatureSet)]
+    maker = next(filter(None, (recorded_extractor(content) for _, content in files)), None)
+    has_names = kind is not None and Can.NAMES in kind.can
+    if not files or (has_names and not maker):
+        features = features or (DEFAULT_TEXT_MODEL if has_names else None)
+        extractor = routes.choose_extractor(features, kind)
+        if files:
+            say(f"Taking {files[0][0]} to hold {extractor._summary}; see --features")
+        return extractor, kind or routes.recommended(extractor._gives)
+    path, content = files[0]
+    if features and not (maker and maker._is_like(routes.choose_extractor(features, kind))):
+        raise ValueError(f"--features is for images, and {path} holds features already")
+    if len(files) < len(inputs) and not maker:
+        raise ValueError(
+            f"{path} does not say how its features were made, so images cannot join it: "
+            "write it with nearclass embed"
+        )
+    has_bags = content.features[0].ndim == 2
+    if has_bags and kind and kind.takes == "rows":
+        raise ValueError(f"{kind.method} needs one row per item, and {path} holds bags of rows")
+    return maker, kind or routes.recommended("bags" if has_bags else "rows")
+
+
+def encode_names(extractor: Extractor | None, names: Any, templates: list[str] | None) -> Any:
+    if not isinstance(extractor, DeepFeatures):
+        raise ValueError(f"--names needs a CLIP or SigLIP model, such as {DEFAULT_TEXT_MODEL}")
+    return extractor.encode_names(names, templates=templates)
+
+
+def joined(inputs: list[Input], labels: list[Any], model: Model) -> tuple[Any, Any, list[str]]:
+    """Return the features, labels and names of the usable items. Columns go by the first set's."""
+    parts, kept, items, start = [], [], [], 0
+    for source in inputs:
+        batch = source.usable_batch(model)
+        parts.append(batch.features)
+        kept += [labels[start + position] for position in batch.usable]
+        items += source.names_of(batch)
+        start += len(source.items)
+    if lost := sorted(set(labels) - set(kept)):
+        say(f"These classes have no usable image, and are left out: {', '.join(map(str, lost))}")
+    if len(parts) < 2:
+        return (parts[0], kept, items) if parts else (None, None, [])
+
+    first, example = parts[0], next(iter(parts[0]))
+    columns = first.columns if isinstance(first, NamedRows) else []
+    for position, source in enumerate(inputs):
+        if isinstance(source.content, FeatureSet):
+            if source.content.features[0].ndim != example.ndim:
+                raise ValueError(f"{source.path} and {inputs[0].path} must both hold rows, or bags")
+            parts[position] = in_order(source.content, columns, example.shape[-1])
+    if example.ndim == 2:
+        return [bag for part in parts for bag in part], kept, items
+    rows = np.concatenate(parts)
+    return NamedRows(rows, columns) if columns else rows, kept, items

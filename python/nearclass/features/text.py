@@ -1,0 +1,48 @@
+"""Running the text half of CLIP or SigLIP."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from nearclass._checks import Floats, some_of
+from nearclass.core.embeddings import ClassEmbeddings
+from nearclass.core.statistics import class_means, unit_length
+from nearclass.features.network import from_pretrained, load_weights, on_device
+
+_BATCH = 64
+
+
+def encode_sentences(
+    sentences: dict[Any, list[str]], name: str, revision: str, device: str | None
+) -> ClassEmbeddings:
+    """Return the mean direction of each class's sentences."""
+    model, _ = load_weights(name, revision)
+    if not all(hasattr(model, part) for part in ("get_text_features", "logit_scale")):
+        raise ValueError(
+            f"{name!r} has no text tower, so it cannot read names: use a CLIP or SigLIP model, "
+            "such as google/siglip-base-patch16-224"
+        )
+    model = on_device(model, device)
+    tokenizer = from_pretrained("AutoTokenizer", name, revision, "a tokenizer")
+    # SigLIP was trained on lower case, and pools its last position: padding is part of the input.
+    texts = [text.lower() for some in sentences.values() for text in some]
+    length = model.config.text_config.max_position_embeddings
+    tokens = tokenizer(texts, verbose=False)["input_ids"]
+    if long := [text[:40] for text, ids in zip(texts, tokens, strict=True) if len(ids) > length]:
+        message = f"only the first {length} tokens are read of these: {some_of(long, 3)}"
+        warnings.warn(message, stacklevel=3)
+    batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+    rows = np.concatenate([_embed(model, tokenizer, batch, length) for batch in batches])
+    owners = np.repeat(range(len(sentences)), [len(some) for some in sentences.values()])
+    vectors = unit_length(class_means(unit_length(rows), owners, len(sentences)))
+    by_class = dict(zip(sentences, vectors.astype(np.float32), strict=True))
+    return ClassEmbeddings(by_class, float(model.logit_scale.exp()))
+
+
+def _embed(model: Any, tokenizer: Any, texts: list[str], length: int) -> Floats:
+    inputs = tokenizer(
+        texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
+    )
+    output = model.get_text_features(**inputs.to(model.device))
+    return getattr(output, "pooler_output", output).cpu().numpy()  # a tensor before transformers 5

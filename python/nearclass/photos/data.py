@@ -1,0 +1,73 @@
+"""Images, or features in a file, as the batch that a model takes."""
+
+import errno
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearclass.core.classifier import Classifier
+from nearclass.core.estimator import is_fitted
+from nearclass.features import Extraction, Extractor, ImageClassifier
+from nearclass.io import FeatureSet, ImageFolder, list_images, match_columns, read_features
+from nearclass.io.folders import IMAGE_SUFFIXES
+from nearclass.io.joins import Data, origin
+from nearclass.store.extractors import extractor_from_text
+
+
+def open_data(source: Any, *, label_column: str | None = None, width: int | None = None) -> Data:
+    """Open a folder, an image or a file of features. What is already open is returned."""
+    if isinstance(source, (ImageFolder, FeatureSet)):
+        return source
+    if not isinstance(source, (str, os.PathLike)):
+        raise TypeError(f"name a folder of images or a file, not a {type(source).__name__}")
+    if not (path := Path(source)).exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    if path.is_dir():
+        return list_images(path)
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        return ImageFolder(path.parent, [path], [path.name], [])
+    return read_features(path, label_column=label_column, width=width)
+
+
+def parts_of(model: Any) -> tuple[Any, Extractor | None]:
+    """Return a fitted model's classifier, and its extractor if it has one."""
+    if not (isinstance(model, (Classifier, ImageClassifier)) and is_fitted(model)):
+        raise ValueError(f"this is a {type(model).__name__}, not a fitted classifier")
+    if isinstance(model, ImageClassifier):
+        return model.classifier_, model.extractor_
+    return model, None
+
+
+def recorded_extractor(data: Data) -> Extractor | None:
+    """Return the extractor that made a file from `embed`."""
+    if isinstance(data, FeatureSet) and data.extractor:
+        return extractor_from_text(data.extractor, origin(data))
+    return None
+
+
+def batch_of(
+    data: Data, classifier: Any, extractor: Extractor | None, progress: bool
+) -> Extraction:
+    if isinstance(data, ImageFolder):
+        if extractor is None:
+            raise ValueError(
+                f"{data.root} holds images, but the model was fitted on a file of features: "
+                "give features made in the same way"
+            )
+        return extractor.extract(data.paths, progress=progress)
+    maker = recorded_extractor(data)
+    if extractor and maker and not maker._is_like(extractor):
+        raise ValueError(
+            f"{origin(data)} holds {maker._summary}, which are not made as the model's "
+            f"{extractor._summary} are: give the images, or embed them with the model's features"
+        )
+    return Extraction(match_columns(data, classifier), np.arange(len(data.items)), {})
+
+
+def refuse_inputs(output: Path, data: Data) -> None:
+    """Refuse to write over the data's own file, or over one of its images."""
+    inputs = [origin(data), *(data.paths or [])]
+    if output.is_file() and any(Path(one).exists() and output.samefile(one) for one in inputs):
+        raise ValueError(f"{output} is an input: name another file to write")

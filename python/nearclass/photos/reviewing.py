@@ -1,0 +1,96 @@
+"""A page on which to confirm or correct a model's labels, and learning from what it saves."""
+
+import hashlib
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearclass._checks import some_of
+from nearclass.core.estimator import Can, is_adapted, kind_of
+from nearclass.evaluation.pages import render, thumbnail_urls
+from nearclass.features import Extraction
+from nearclass.io.atomic import AnyPath, write_text
+from nearclass.io.csv_output import as_read_back
+from nearclass.io.joins import Data, as_old_or_new_classes, match_labels, origin, select_items
+from nearclass.photos.data import batch_of, open_data, parts_of, refuse_inputs
+from nearclass.photos.verdicts import verdicts_of
+from nearclass.trust import unadapted
+
+
+def review(model: Any, images: Any, path: AnyPath, *, progress: bool = False) -> None:
+    """Write one HTML page that needs no server, with a gallery for each class.
+
+    `images` is a folder or a file of features. The page saves a table for `update`.
+    """
+    classifier, extractor = parts_of(model)
+    data = open_data(images, width=classifier.n_features_in_)
+    refuse_inputs(Path(path), data)
+    batch, can = batch_of(data, classifier, extractor, progress), kind_of(classifier).can
+    check = classifier.check_ if Can.CHECK in can and is_adapted(classifier) else None
+    classes, items = list(map(str, classifier.classes_.tolist())), _items(classifier, data, batch)
+    confidences = [item["confidence"] for item in items if item["label"] is not None]
+    if not confidences:
+        raise ValueError(f"{origin(data)} has no usable image")
+    # The browser keeps unsaved work under this key, and offers it only to the same review.
+    key = hashlib.sha256(ascii([classes, items]).encode()).hexdigest()
+    for item, url in zip(items, thumbnail_urls(data.paths or [], progress), strict=False):
+        item["thumbnail"] = url
+    page = render(
+        "review.html",
+        title=Path(origin(data)).absolute().name,
+        check=check,
+        is_adapted=is_adapted(classifier),
+        mean_confidence=np.mean(confidences),
+        data={
+            "key": key,
+            "classes": classes,
+            "items": items,
+            "isAdapted": is_adapted(classifier),
+            "findsStrangers": Can.FLAG_UNKNOWN in can,
+        },
+    )
+    write_text(path, page)
+
+
+def update(model: Any, images: Any, labels: AnyPath, *, progress: bool = False) -> Any:
+    """Teach `model` the labels that a table gives some of `images`, and return it."""
+    classifier, extractor = parts_of(model)
+    if Can.UPDATE not in kind_of(classifier).can:
+        raise TypeError(f"a {type(classifier).__name__} cannot be updated: fit it again")
+    data = open_data(images, width=classifier.n_features_in_)
+    given = match_labels(data, labels)
+    if not (kept := [position for position, label in enumerate(given) if label is not None]):
+        raise ValueError(f"{labels} has no labels filled in")
+    batch = batch_of(select_items(data, kept), classifier, extractor, progress)
+    if skipped := [f"{data.items[kept[n]]}: {why}" for n, why in batch.problems.items()]:
+        warnings.warn(f"skipped unusable images: {some_of(skipped)}", stacklevel=2)
+    names = [given[kept[position]] for position in batch.usable]
+    classifier.partial_fit(
+        batch.features, as_old_or_new_classes(names, classifier.classes_.tolist())
+    )
+    return model
+
+
+def _items(classifier: Any, data: Data, batch: Extraction) -> list[dict[str, Any]]:
+    """Describe each item to the page, with classes as their positions."""
+    finds_strangers = Can.FLAG_UNKNOWN in kind_of(classifier).can
+    now = verdicts_of(classifier, batch, top=2, flag_unknown=finds_strangers)
+    before = verdicts_of(unadapted(classifier), batch) if is_adapted(classifier) else now
+    code_of = {label: code for code, label in enumerate(classifier.classes_.tolist())}
+
+    def code(labels: list[Any]) -> int | None:
+        return code_of[labels[0]] if labels else None
+
+    return [
+        {
+            "name": as_read_back(name),
+            "label": code(verdict.labels),
+            "confidence": round(verdict.confidences[0], 5) if verdict.labels else 0,
+            "second": code(verdict.labels[1:]),
+            "before": code(earlier.labels),
+            "doubt": verdict.doubt,
+        }
+        for name, verdict, earlier in zip(data.items, now, before, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Classes placed by the text embeddings of their names."""

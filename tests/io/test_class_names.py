@@ -1,0 +1,87 @@
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nearclass.io import read_names
+from nearclass.io.file_names import distinct_names, file_names
+
+DESCRIBED = {"polar_bear": ["a white bear", "an ice bear, swimming"], "café": ["café"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("a.txt", "polar_bear\r\n\r\n café \r\n", "utf-8-sig"),
+        ("a.txt", "polar_bear\ncafé", "utf-16"),
+        ("a.txt", "polar_bear, café\n", "utf-8"),
+        ("a.csv", "polar_bear,café\n", "cp1252"),
+        ("a.csv", "polar_bear\ncafé\n", "utf-8"),
+        ("a.csv", "Class\npolar_bear\ncafé\n", "utf-8"),
+        ("a.csv", "id;name\n1;polar_bear\n2;café\n", "utf-8"),
+    ],
+)
+def test_a_list_of_names(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert read_names(tmp_path / name) == {"polar_bear": ["polar_bear"], "café": ["café"]}
+
+
+def test_a_name_in_a_text_file_may_hold_a_comma(tmp_path):
+    (tmp_path / "a.txt").write_text("tench, a fish\nlabel\n")
+    assert list(read_names(tmp_path / "a.txt")) == ["tench, a fish", "label"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'class,description\npolar_bear,a white bear\ncafé,\npolar_bear,"an ice bear, swimming"',
+        "My classes\n\nLabel;Prompt 1;Prompt 2;Notes\n"
+        "polar_bear;a white bear;an ice bear, swimming;rare\ncafé;;;\n",
+        "looks\tclass\na white bear\tpolar_bear\nan ice bear, swimming\tpolar_bear\n\tcafé\n",
+    ],
+)
+def test_descriptions_come_in_rows_or_in_columns(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    assert read_names(tmp_path / "a.csv") == DESCRIBED
+
+
+def test_a_workbook_of_descriptions(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["class", "description", "description"])
+    for name, descriptions in DESCRIBED.items():
+        book.active.append([name, *descriptions])
+    book.save(tmp_path / "a.xlsx")
+    assert read_names(tmp_path / "a.xlsx") == DESCRIBED
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "holds no class names"),
+        ("animal,looks\nbear,white\n", "needs a header"),
+        ("class,colour,home\nbear,white,ice\n", "several columns of text"),
+        ("class,description\nbear,white, large\n", "column 3, which has no heading"),
+        ("class,description\nbear,white\n,large\n", "line 3: the column 'class' is empty"),
+    ],
+)
+def test_an_unclear_table_is_refused(tmp_path, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        read_names(tmp_path / "a.csv")
+
+
+def test_only_files_that_share_a_name_are_named_by_their_path():
+    items = ["a/x.jpg", "b/X.jpg", "b/y.jpg", "a_x.jpg"]
+    assert file_names(items) == ["a_x (2).jpg", "b_X.jpg", "y.jpg", "a_x.jpg"]
+
+
+@given(st.lists(st.text("aA./\\ \0é:_") | st.sampled_from(["CON", "é" * 300, ".."]), max_size=8))
+def test_any_texts_become_distinct_visible_names_of_one_part(texts):
+    names = distinct_names(texts)
+    assert len({name.casefold() for name in names}) == len(texts)
+    for name in names:
+        assert not set(name) & set("/\\\0:")
+        assert not name.startswith(".")
+        assert not name.endswith((".", " "))
+        assert 0 < len(name.encode()) <= 255
+        assert name != "CON"
