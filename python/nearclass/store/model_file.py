@@ -90,6 +90,6 @@ def _check_whole(classifier: Classifier[Any, Any], n_bytes: int) -> None:
         scores = classifier._scores(item)
     if scores.shape != (1, *classifier.classes_.shape):
         raise ValueError("its classes do not match its scores")
-    for temperature in (classifier.temperature_, classifier._unadapted().temperature_):
-        if not temperature > 0:
+    for record in classifier._records:
+        if not (temperature := getattr(record, "temperature", 1)) > 0:
             raise ValueError(f"its temperature is {temperature}")
