@@ -21,10 +21,12 @@ add_compile_options(${gnu_flag}-Wall ${gnu_flag}-Wextra ${gnu_flag}-Wshadow
                     $<$<BOOL:${NEARCLASS_WERROR}>:${gnu_flag}-Werror>)
 include_directories(cpp)
 
-# Both headers come from build-system.requires, whose folder scikit-build-core puts on this path.
+# Eigen comes from build-system.requires, whose folder scikit-build-core puts on this path.
 find_path(EIGEN_INCLUDE_DIR Eigen/Core REQUIRED NO_CMAKE_FIND_ROOT_PATH
           PATH_SUFFIXES cmeel.prefix/include/eigen3 eigen3)
-find_path(NANOFLANN_INCLUDE_DIR nanoflann.hpp REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+if(NOT NANOFLANN_INCLUDE_DIR)
+  include(cpp/nanoflann.cmake)
+endif()
 
 add_library(core STATIC
   cpp/common/threads.cpp

@@ -1,7 +1,9 @@
 """Checks of arrays and arguments, light enough for the search backend to import."""
 
+import math
 import numbers
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,21 +14,20 @@ Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Labels = NDArray[Any]
 
+MAX_DENSE_BYTES = 4 << 30  # for a sparse matrix, which every estimator makes dense
+
 _ROWS_PER_CHECK = 1 << 14
 
 
 def as_real_array(values: Any, name: str) -> NDArray[Any]:
     """View `values` as an array of real numbers, keeping its dtype where it has one."""
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{name} is sparse, and dense data is required: pass {name}.toarray()")
-    if hasattr(values, "detach"):  # a torch tensor, which may track gradients or be bfloat16
-        values = values.detach()
-        if values.is_floating_point() and values.element_size() < 4:
-            values = values.float()
     try:
-        array = np.asarray(values)
+        array = np.asarray(_unwrapped(values))
+        is_column = array.dtype == object and array.ndim and array.size == len(array) > 0
+        if is_column and any(map(_is_vector, array.flat)):
+            array = np.asarray(_unwrapped(list(array.flat)))
         if array.dtype == object:
-            array = array.astype(np.float64)
+            array = _from_objects(array)
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "c":
@@ -34,6 +35,49 @@ def as_real_array(values: Any, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold numbers, not {array.dtype}")
     return array
+
+
+def _unwrapped(values: Any) -> Any:
+    """Undo what NumPy cannot: sparse storage, gradients, devices and half precision."""
+    if hasattr(values, "toarray"):
+        if (n_bytes := 8 * math.prod(values.shape)) > MAX_DENSE_BYTES:
+            raise ValueError(
+                f"it is sparse, and would take {n_bytes >> 30} GiB when dense, past the limit of "
+                f"{MAX_DENSE_BYTES >> 30} GiB. Reduce its columns, or pass its toarray()"
+            )
+        return values.toarray()
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().to_dense()
+        return (
+            values.float() if values.is_floating_point() and values.element_size() < 4 else values
+        )
+    if hasattr(values, "iloc") and not all(isinstance(t, np.dtype) for t in _dtypes(values)):
+        with suppress(TypeError, ValueError):  # pandas' nullable numbers, without boxing each
+            return values.to_numpy(float, na_value=np.nan)
+    if isinstance(values, (list, tuple)) and any(map(_is_vector, values[:2])):
+        rows = [_unwrapped(row) if hasattr(row, "shape") else row for row in values]
+        lengths = [len(row) if _is_vector(row) else 0 for row in rows]
+        if len(set(lengths)) > 1:
+            odd = next(n for n, length in enumerate(lengths) if length != lengths[0])
+            raise ValueError(f"row {odd} has {lengths[odd]} values, and row 0 has {lengths[0]}")
+        return rows
+    return values
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+
+
+def _dtypes(table: Any) -> Any:
+    return set(table.dtypes) if hasattr(table, "columns") else [table.dtype]
+
+
+def _from_objects(array: NDArray[Any]) -> NDArray[Any]:
+    try:
+        return array.astype(np.float64)
+    except TypeError:  # NumPy takes None for NaN, but not pandas' NA
+        is_missing = np.vectorize(lambda value: type(value).__name__ == "NAType")(array)
+        return np.where(is_missing, np.nan, array).astype(np.float64)
 
 
 def as_matrix(values: Any, name: str, *, width: int | None = None, finite: bool = True) -> Floats:

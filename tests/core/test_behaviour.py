@@ -59,7 +59,8 @@ def test_an_unknown_instruction_set_is_refused():
 def test_search_imports_nothing_heavy():
     program = """
         import sys
-        print(search(), {"scipy", "sklearn", "ot", "torch"} & set(sys.modules))
+        heavy = {"scipy", "sklearn", "ot", "torch", "pyarrow", "chardet", "openpyxl", "h5py"}
+        print(search(), heavy & set(sys.modules))
     """
     assert output_of(program) == "True set()"
 

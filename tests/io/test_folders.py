@@ -1,9 +1,10 @@
 import os
 import unicodedata
+from pathlib import Path
 
 import pytest
 
-from nearclass.io import list_images, match_names
+from nearclass.io import list_images, match_names, read_features, read_image
 
 ITEMS = ["café, noir/a b.JPG", "café, noir/b.png", "mug/c.WebP", "mug/more/d.tiff"]
 LABELS = ["café, noir", "café, noir", "mug", "mug"]
@@ -36,6 +37,10 @@ def test_every_layout_gives_the_same_classes_and_items(tmp_path, prefix, form):
         (["a.jpg", "b.jpg"], "no class folders"),
         (["cat/a.jpg", "dog/a.jpg", "stray.jpg"], "outside any class folder: 'stray.jpg'"),
         (["train/cat/a.jpg", "train/dog/a.jpg", "test/cat/a.jpg"], "ambiguous"),
+        (["train/cat/a.jpg", "train/dog/a.jpg", "test/a.jpg"], "several sets .'test', 'train'"),
+        (["data/seg_train/a.jpg", "data/seg_valid/a.jpg"], "several sets"),
+        (["Training2017/a.jpg", "Testing2017/a.jpg", "a.jpg"], "several sets"),
+        (["shop/cat/a.jpg", "shop/dog/a.jpg", "home/cat/a.jpg"], "outer folders .* or the inner"),
     ],
 )
 def test_images_without_clear_classes_are_listed_but_not_labelled(tmp_path, names, message):
@@ -43,6 +48,32 @@ def test_images_without_clear_classes_are_listed_but_not_labelled(tmp_path, name
     assert folder.items == sorted(names)
     with pytest.raises(ValueError, match=message):
         _ = folder.labels
+
+
+def test_a_train_may_be_a_class(tmp_path):
+    assert make(tmp_path, ["test_tube/a.jpg", "train/a.jpg"]).labels == ["test_tube", "train"]
+
+
+def test_groups_above_the_classes_draw_a_warning(tmp_path):
+    folder = make(tmp_path, ["a/arch/1.jpg", "a/attic/1.jpg", "barn/1.jpg"])
+    with pytest.warns(UserWarning, match="not the deeper ones .'a/arch', 'a/attic'"):
+        assert folder.labels == ["a", "a", "barn"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes")
+def test_a_pipe_and_an_unreadable_folder_are_skipped_and_named(tmp_path, monkeypatch):
+    def iterdir(folder, usual=Path.iterdir):
+        if folder.name == "locked":
+            raise PermissionError  # which a folder's mode would not do for root
+        return usual(folder)
+
+    os.mkfifo(tmp_path / "pipe.jpg")
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    folder = make(tmp_path, ["a.jpg", "locked/b.jpg"])
+    assert (folder.items, folder.ignored) == (["a.jpg"], ["locked", "pipe.jpg"])
+    for read in (read_image, read_features):
+        with pytest.raises(ValueError, match="not a regular file"):
+            read(tmp_path / "pipe.jpg")
 
 
 def test_a_folder_without_images_says_what_it_holds(tmp_path):

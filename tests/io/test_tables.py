@@ -167,7 +167,7 @@ def test_what_is_left_out_is_said(saved):
         ("class,a,b\ncat,1,2,3\neel,2,3\nox,1,1\nyak,1,1\n", "line 2: 4 cells, where 3"),
         ('class,a\n"cat,1\neel,2\nox,3\n', "line 2: a quotation mark"),
         ("class,a\n,1\neel,2\n", "line 2, column 'class': the cell is empty"),
-        ("class,a\nché,1\n".encode() + b"caf\xe9,2\n", "line 3: this is not UTF-8"),
+        ("class,a\nché,1\n".encode() + b"caf\xe9,2\n", "not UTF-8 throughout.*--encoding"),
         ("a,b\n0.5,1\n2,3\n", "needs a column named 'class'"),
         ("class,a\n", "a header but no rows"),
         ("\n", "is empty"),

@@ -5,9 +5,13 @@ Commands import the library inside their functions, so that `--help` answers at 
 
 import argparse
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
 
 from nearclass._version import __version__
 from nearclass.cli import (
@@ -43,7 +47,11 @@ _COMMANDS = (
     embed,
     reproduce,
 )
-_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+_FAILED, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 130, 141, 143
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which must stop the workers and remove drafts just as Ctrl-C does."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -53,10 +61,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:  # --help, --version, or a usage error
         return int(stop.code or 0)
     try:
-        _run(args)
-    except KeyboardInterrupt:
+        with _unwinding_on_sigterm():
+            _run(args)
+    except KeyboardInterrupt as stop:
         say("nearclass: interrupted")
-        return _INTERRUPTED
+        return _TERMINATED if isinstance(stop, _Terminated) else _INTERRUPTED
     except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
@@ -87,6 +96,20 @@ def _run(args: argparse.Namespace) -> None:
     with warnings.catch_warnings(), workers(args.jobs, args.scheduler):
         warnings.showwarning = lambda message, *_, **__: say(f"nearclass: warning: {message}")
         args.run(args)
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    def unwind(*_: object) -> NoReturn:
+        raise _Terminated
+
+    is_main = threading.current_thread() is threading.main_thread()
+    usual = signal.signal(signal.SIGTERM, unwind) if is_main else None
+    try:
+        yield
+    finally:
+        if usual is not None:
+            signal.signal(signal.SIGTERM, usual)
 
 
 def _explain(error: Exception) -> str:

@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearclass.cli import common, routes
+from nearclass.cli import common, files, routes
 from nearclass.cli.common import say
 
 if TYPE_CHECKING:
     from nearclass.cli.inputs import Model
+    from nearclass.io.options import Options
 
 
 def add_parser(subparsers: Any) -> None:
@@ -29,6 +30,7 @@ def add_parser(subparsers: Any) -> None:
     common.add_model_output_option(parser)
     add_target_labels_option(parser)
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -45,27 +47,25 @@ def add_target_labels_option(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Model
 
-    common.check_output(args.output, args.unlabelled, args.target_labels)
+    files.check_output(args.output, args.unlabelled, args.target_labels)
     model = Model.load(args.model)
-    adapt_model(model, args.unlabelled, args.target_labels)
+    adapt_model(model, args.unlabelled, args.target_labels, files.reading_options(args))
     model.save(args.output)
 
 
-def adapt_model(
-    model: "Model", path: Path, labels_path: Path | None, label_column: str | None = None
-) -> None:
+def adapt_model(model: "Model", path: Path, labels_path: Path | None, options: "Options") -> None:
     import numpy as np
 
     from nearclass.cli.inputs import Input
-    from nearclass.io.joins import as_classes, every_label, match_labels
+    from nearclass.io.joins import as_classes
 
-    target = Input.open(path, model, label_column)
-    parts = [(target, [None] * len(target.items))]
-    if labels_path and labels_path.is_dir():
-        examples = Input.open(labels_path, model)
-        parts.append((examples, every_label(examples.content, None, None)))
-    elif labels_path:
-        parts = [(target, match_labels(target.content, labels_path, label_column=label_column))]
+    table = None if labels_path and labels_path.is_dir() else labels_path
+    target = Input.open(path, options, model, table)
+    target.say_reading()
+    parts = [(target, target.labels() if table else [None] * len(target.items))]
+    if labels_path and not table:
+        examples = Input.open(labels_path, options, model)
+        parts.append((examples, examples.every_label()))
 
     rows, labels, names = [], [], []
     for part, given in parts:

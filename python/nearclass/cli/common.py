@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearclass.features import Extractor
 
-DATA_FORMS = "a folder of images, or features in a table (.csv, .tsv, .xlsx), .npy, .npz or .mat"
+DATA_FORMS = "a folder of images, or features in a table (such as .csv) or in arrays (such as .npz)"
 _IMAGES_PER_WORKER = 64  # fewer do not repay starting one
 
 
@@ -32,21 +32,21 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_model_output_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="MODEL", required=True, help="the model file to write"
+        "-o",
+        "--output",
+        type=output_file,
+        metavar="MODEL",
+        required=True,
+        help="the model file to write",
     )
 
 
-def add_label_options(parser: argparse.ArgumentParser) -> None:
+def add_labels_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--labels",
         type=Path,
         metavar="FILE",
         help="the labels, if LABELLED has none: a table of item and label, or one label a row",
-    )
-    parser.add_argument(
-        "--label-column",
-        metavar="NAME",
-        help="the column or array of labels (default: label, class, category, target or y)",
     )
 
 
@@ -92,6 +92,12 @@ def add_worker_options(parser: argparse.ArgumentParser) -> None:
         help="use N worker processes, or -1 for one a core (default: this machine's cores)",
     )
     where.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS")
+
+
+def output_file(text: str) -> Path:
+    if text.endswith(("/", os.sep)):  # which a Path would forget
+        raise argparse.ArgumentTypeError(f"{text} names a folder: name the file to write")
+    return Path(text)
 
 
 def count(text: str) -> int:
@@ -160,19 +166,6 @@ def emit(text: str, path: Path | None = None) -> None:
 
         write_text(path, text)
         say(f"Wrote {path}")
-
-
-def check_output(path: Path | None, *inputs: Path | None) -> None:
-    """Refuse an output that cannot be written before the long work, not after it."""
-    if path is None:
-        return
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder: name the file to write")
-    if path.is_file() and any(one and one.exists() and path.samefile(one) for one in inputs):
-        raise ValueError(f"{path} is an input: name another file to write")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise ValueError(f"{path} cannot be written: {folder} is not a writable folder")
 
 
 def default_workers(extractor: "Extractor | None", n_images: int) -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common, routes
+from nearclass.cli import common, files, routes
 
 
 def add_parser(subparsers: Any) -> None:
@@ -19,22 +19,27 @@ def add_parser(subparsers: Any) -> None:
         "images", type=Path, metavar="IMAGES", help="a folder; any class folders give the labels"
     )
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="NPZ", required=True, help="the file to write"
+        "-o",
+        "--output",
+        type=common.output_file,
+        metavar="NPZ",
+        required=True,
+        help="the file to write",
     )
     common.add_features_option(parser)
-    common.add_label_options(parser)
+    common.add_labels_option(parser)
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input
-    from nearclass.io import match_labels
     from nearclass.photos import embed
 
-    common.check_output(args.output, args.images, args.labels)
-    images = Input.open(args.images).content
-    labels = args.labels and match_labels(images, args.labels, label_column=args.label_column)
+    files.check_output(args.output, args.images, args.labels, *files.network_files(args.features))
+    source = Input.open(args.images, files.reading_options(args), labels=args.labels)
+    images, labels = source.content, args.labels and source.labels()
     extractor = routes.choose_extractor(args.features, None)
     with common.default_workers(extractor, len(images.items)):
         data = embed(extractor, images, args.output, labels=labels, progress=common.show_progress())

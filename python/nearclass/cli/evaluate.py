@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 
 
 def add_parser(subparsers: Any) -> None:
@@ -26,9 +26,10 @@ def add_parser(subparsers: Any) -> None:
         metavar="DIR",
         help="also write DIR/index.html, with the confusion matrix and the worst mistakes",
     )
-    common.add_label_options(parser)
+    common.add_labels_option(parser)
     common.add_among_option(parser)
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -39,11 +40,9 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.io.joins import as_classes
 
     page = args.report and args.report / "index.html"
-    common.check_output(page)
-    model = Model.load(args.model)
-    data, labels = Input.open(args.labelled, model, args.label_column).labelled_part(
-        args.labels, args.label_column
-    )
+    files.check_output(page, args.model, args.labelled, args.labels)
+    model, options = Model.load(args.model), files.reading_options(args)
+    data, labels = Input.open(args.labelled, options, model, args.labels).labelled_part()
     labels = as_classes(labels, model.classifier.classes_.tolist(), args.labelled, "the model")
     batch = data.usable_batch(model)
     card = Scorecard.of(

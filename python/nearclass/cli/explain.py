@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 
 
 def add_parser(subparsers: Any) -> None:
@@ -19,7 +19,12 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.add_argument("image", type=Path, metavar="IMAGE", help="one image")
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="PNG", required=True, help="the picture to write"
+        "-o",
+        "--output",
+        type=common.output_file,
+        metavar="PNG",
+        required=True,
+        help="the picture to write",
     )
     parser.set_defaults(run=run)
 
@@ -30,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.io import UnusableImageError
     from nearclass.io.atomic import atomic_write
 
-    common.check_output(args.output, args.model, args.image)
+    files.check_output(args.output, args.model, args.image)
     try:
         picture = vote_picture(Model.load(args.model).as_estimator(), args.image)
     except UnusableImageError as error:

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearclass.cli import adapt, common, routes
+from nearclass.cli import adapt, common, files, routes
 from nearclass.cli.common import say
 
 if TYPE_CHECKING:
@@ -66,26 +66,30 @@ def add_parser(subparsers: Any) -> None:
         metavar="NAME=VALUE",
         help="a parameter of the method, such as n_rounds=3; may be repeated",
     )
-    common.add_label_options(parser)
+    common.add_labels_option(parser)
     adapt.add_target_labels_option(parser)
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli import sources
     from nearclass.cli.inputs import Input, Model
-    from nearclass.io import read_attributes
+    from nearclass.io.attribute_files import attributes_in
     from nearclass.io.joins import as_classes, as_old_or_new_classes
 
     kind = _asked_kind(args)
     _check_paths(args)
-    names = args.names is not None and _read_names(args.names)
-    inputs = [Input.open(path, label_column=args.label_column) for path in args.labelled]
-    labels = sources.labels_of(inputs, args.labels, args.label_column)
+    options = files.reading_options(args)
+    names = args.names is not None and _read_names(args.names, args.encoding)
+    inputs, labels = sources.labelled(args.labelled, args.labels, options)
+    if inputs:  # they had the columns that the options name, and the other files need not
+        options = options.where_present()
     where, descriptions = ", ".join(map(str, args.labelled)), None
     if args.attributes:
-        descriptions = read_attributes(args.attributes, numbered=isinstance(labels[0], int))
+        general = options.without_positions()
+        descriptions = attributes_in(args.attributes, general, isinstance(labels[0], int), labels)
         labels = as_classes(labels, descriptions, where, args.attributes)
     if names:
         labels = as_old_or_new_classes(labels, list(names))
@@ -94,7 +98,7 @@ def run(args: argparse.Namespace) -> None:
 
     # With names alone, it is the batch that says which network its features come from.
     is_telling = not inputs and args.adapt and args.adapt.is_file()
-    telling = [Input.open(args.adapt, label_column=args.label_column)] if is_telling else inputs
+    telling = [Input.open(args.adapt, options, labels=args.target_labels)] if is_telling else inputs
     extractor, kind = sources.choose_route(telling, args.features, kind)
     if names:
         descriptions = sources.encode_names(extractor, names, args.template)
@@ -103,7 +107,7 @@ def run(args: argparse.Namespace) -> None:
     say(f"Using {kind.estimator.__name__} on {what}")
     _fit(model, *sources.joined(inputs, labels, model), args.set)
     if args.adapt:
-        adapt.adapt_model(model, args.adapt, args.target_labels, args.label_column)
+        adapt.adapt_model(model, args.adapt, args.target_labels, options)
     model.save(args.output)
 
 
@@ -162,18 +166,19 @@ def _check_paths(args: argparse.Namespace) -> None:
     inputs = *args.labelled, args.adapt, args.attributes, args.labels, args.target_labels
     for path in filter(None, inputs):
         path.stat()
-    common.check_output(args.output, *inputs, _names_file(args.names))
+    network = files.network_files(args.features)
+    files.check_output(args.output, *inputs, _names_file(args.names), *network)
 
 
 def _names_file(text: str | None) -> Path | None:
     return Path(text) if text and os.path.exists(text) else None  # noqa: PTH110 (a long list is no error)
 
 
-def _read_names(text: str) -> Any:
+def _read_names(text: str, encoding: str | None) -> Any:
     from nearclass.io.class_names import read_names, split_names
 
     if file := _names_file(text):
-        return read_names(file)
+        return read_names(file, encoding=encoding)
     if len(names := split_names(text)) < 2:
         raise ValueError(f"--names {text!r} is neither a file nor two or more names with commas")
     return names

@@ -1,17 +1,20 @@
 """Opening the paths on a command line, and saying what was left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from nearclass._checks import some_of
 from nearclass.cli import routes
 from nearclass.cli.common import default_workers, say, show_progress
+from nearclass.cli.files import METADATA_FILES
 from nearclass.core.estimator import Can, kind_of
 from nearclass.features import Extraction, Extractor, ImageClassifier
 from nearclass.io import FeatureSet
 from nearclass.io.folders import ImageFolder
-from nearclass.io.joins import given_labels, select_items
+from nearclass.io.joins import joined_labels, select_items
+from nearclass.io.label_files import labels_in
+from nearclass.io.options import Options
 from nearclass.photos.data import batch_of, open_data, parts_of
 from nearclass.store.model_file import load, save
 
@@ -66,16 +69,21 @@ class Input:
 
     path: Path
     content: ImageFolder | FeatureSet
+    options: Options
+    labels_file: Path | None = None
 
     @classmethod
     def open(
-        cls, path: Path, model: Model | None = None, label_column: str | None = None
+        cls, path: Path, options: Options, model: Model | None = None, labels: Path | None = None
     ) -> "Input":
-        width = model.classifier.n_features_in_ if model else None
-        content = open_data(path, label_column=label_column, width=width)
+        """With a file of `labels`, a column that an option names may be in either file."""
+        own = options.without_positions().where_present() if labels else options
+        content = open_data(path, model and model.classifier, own)
         if isinstance(content, ImageFolder) and content.ignored:
             say(f"No images, so left out of {path}: {some_of(content.ignored, 5)}")
-        return cls(path, content)
+        if isinstance(content, FeatureSet):
+            options = options.where_present([*options.optional, *content.reading.found])
+        return cls(path, content, options.for_model(model.classifier) if model else options, labels)
 
     @property
     def items(self) -> list[str]:
@@ -85,16 +93,51 @@ class Input:
     def images(self) -> list[Path] | None:
         return self.content.paths
 
-    def labelled_part(self, file: Path | None, column: str | None) -> tuple["Input", list[Any]]:
+    def labels(self) -> list[Any]:
+        """Return each item's label or None: from the file of labels, or else the data's own."""
+        if path := self.labels_file or self._metadata():
+            file = labels_in(path, self.options)
+            say(f"Read {path}: {file.reading}")
+            return joined_labels(self.content, file, self.options.count_from)
+        if (labels := self.content.labels) is not None:
+            return labels
+        wanted = self.options.label_column or "label"
+        raise ValueError(
+            (isinstance(self.content, FeatureSet) and self.content.reading.doubt)
+            or f"{self.path} has no column or array named {wanted!r}: "
+            "name the labels with --label-column, or give a file of them with --labels"
+        )
+
+    def every_label(self) -> list[Any]:
+        labels = self.labels()
+        if bare := [item for item, label in zip(self.items, labels, strict=True) if label is None]:
+            raise ValueError(f"{self.path} has no label for these items: {some_of(bare)}")
+        return labels
+
+    def labelled_part(self) -> tuple["Input", list[Any]]:
         """Return the items that have a label, and their labels."""
-        labels = given_labels(self.content, file, column)
+        labels = self.labels()
         kept = [position for position, label in enumerate(labels) if label is not None]
         if not kept:
-            raise ValueError(f"{file or self.path} has no labels filled in")
+            raise ValueError(f"{self.labels_file or self.path} has no labels filled in")
         if len(kept) == len(labels):
             return self, labels
-        say(f"Using the {len(kept):,} of {len(labels):,} items in {self.path} that have a label")
-        return Input(self.path, select_items(self.content, kept)), [labels[n] for n in kept]
+        bare = [item for item, label in zip(self.items, labels, strict=True) if label is None]
+        say(
+            f"Using the {len(kept):,} of {len(labels):,} items in {self.path} that have a label, "
+            f"and not {some_of(bare, 3)}"
+        )
+        return replace(self, content=select_items(self.content, kept)), [labels[n] for n in kept]
+
+    def say_reading(self) -> None:
+        if isinstance(self.content, FeatureSet):
+            say(f"Read {self.path}: {len(self.items):,} items; {self.content.reading}")
+
+    def _metadata(self) -> Path | None:
+        """Return Hugging Face's file of labels, in a folder whose images have no class folders."""
+        if len({item.rpartition("/")[0] for item in self.items}) > 1:
+            return None
+        return next(filter(Path.is_file, (self.path / name for name in METADATA_FILES)), None)
 
     def names_of(self, batch: Extraction) -> list[str]:
         return [self.items[position] for position in batch.usable]

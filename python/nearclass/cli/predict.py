@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 
 if TYPE_CHECKING:
     from nearclass.photos.verdicts import Verdict
@@ -21,7 +21,11 @@ def add_parser(subparsers: Any) -> None:
     common.add_model_argument(parser)
     parser.add_argument("input", type=Path, metavar="INPUT", help=f"an image, {common.DATA_FORMS}")
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="CSV", help="where to write (default: standard output)"
+        "-o",
+        "--output",
+        type=common.output_file,
+        metavar="CSV",
+        help="where to write (default: standard output)",
     )
     parser.add_argument(
         "--top",
@@ -33,6 +37,7 @@ def add_parser(subparsers: Any) -> None:
     common.add_unknown_options(parser, 'answer "unknown" for')
     common.add_among_option(parser)
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -42,11 +47,11 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.io.csv_output import csv_text
     from nearclass.photos.verdicts import verdicts_of
 
-    common.check_output(args.output, args.model, args.input)
+    files.check_output(args.output, args.model, args.input)
     model = Model.load(args.model)
     if args.flag_unknown:
         model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
-    data = Input.open(args.input, model)
+    data = Input.open(args.input, files.reading_options(args), model)
     batch = data.batch(model)
     verdicts = verdicts_of(
         model.classifier,

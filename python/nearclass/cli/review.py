@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 
 
 def add_parser(subparsers: Any) -> None:
@@ -17,9 +17,15 @@ def add_parser(subparsers: Any) -> None:
     common.add_model_argument(parser)
     parser.add_argument("input", type=Path, metavar="INPUT", help=common.DATA_FORMS)
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="HTML", required=True, help="the page to write"
+        "-o",
+        "--output",
+        type=common.output_file,
+        metavar="HTML",
+        required=True,
+        help="the page to write",
     )
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -27,9 +33,9 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
     from nearclass.photos import review
 
-    common.check_output(args.output, args.model, args.input)
+    files.check_output(args.output, args.model, args.input)
     model = Model.load(args.model)
-    data = Input.open(args.input, model)
+    data = Input.open(args.input, files.reading_options(args), model)
     with common.default_workers(model.extractor, len(data.items)):
         review(model.as_estimator(), data.content, args.output, progress=common.show_progress())
     common.say(f"Wrote {args.output}: open it in a browser")

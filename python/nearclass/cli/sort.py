@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 
 
 def add_parser(subparsers: Any) -> None:
@@ -29,6 +29,7 @@ def add_parser(subparsers: Any) -> None:
     )
     common.add_unknown_options(parser, "use DIR/_flagged for")
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     model = Model.load(args.model)
     if args.flag_unknown:
         model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
-    data = Input.open(args.images, model)
+    data = Input.open(args.images, files.reading_options(args), model)
     with common.default_workers(model.extractor, len(data.items)):
         places = sort(
             model.as_estimator(),

@@ -1,5 +1,6 @@
 """What `nearclass fit` learns from: several labelled sets as one, and the network for them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,27 @@ from nearclass.core.layout import NamedRows
 from nearclass.features import DeepFeatures, Extractor
 from nearclass.features.deep import DEFAULT_TEXT_MODEL
 from nearclass.io import FeatureSet
-from nearclass.io.joins import as_old_or_new_classes, every_label, in_order
+from nearclass.io.joins import as_old_or_new_classes, in_order
+from nearclass.io.leaks import without_leaks
+from nearclass.io.options import Options
 from nearclass.photos.data import recorded_extractor
 
 
-def labels_of(inputs: list[Input], file: Path | None, column: str | None) -> list[Any]:
-    """Return every item's label, with each class spelt as in the first set that has it."""
+def labelled(
+    paths: list[Path], file: Path | None, options: Options
+) -> tuple[list[Input], list[Any]]:
+    """Return the sets and every item's label, spelt as in the first set that has its class."""
+    inputs: list[Input] = []
     labels: list[Any] = []
-    for source in inputs:
-        own = every_label(source.content, file, column)
+    for path in paths:
+        source = Input.open(path, options.where_present() if inputs else options, labels=file)
+        source, own = source.labelled_part() if file else (source, source.every_label())
+        if isinstance(source.content, FeatureSet):
+            source = replace(source, content=without_leaks(source.content, own))
+        source.say_reading()
+        inputs.append(source)
         labels += as_old_or_new_classes(own, list(dict.fromkeys(labels))) if labels else own
-    return list(map(str, labels)) if len(set(map(type, labels))) > 1 else labels
+    return inputs, list(map(str, labels)) if len(set(map(type, labels))) > 1 else labels
 
 
 def choose_route(
@@ -83,4 +94,4 @@ def joined(inputs: list[Input], labels: list[Any], model: Model) -> tuple[Any, A
     if example.ndim == 2:
         return [bag for part in parts for bag in part], kept, items
     rows = np.concatenate(parts)
-    return NamedRows(rows, columns) if columns else rows, kept, items
+    return replace(first, values=rows) if isinstance(first, NamedRows) else rows, kept, items

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 
 
 def add_parser(subparsers: Any) -> None:
@@ -25,9 +25,14 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.add_argument("--seed", type=int, default=0, help="decides --random (default: 0)")
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="CSV", help="where to write (default: standard output)"
+        "-o",
+        "--output",
+        type=common.output_file,
+        metavar="CSV",
+        help="where to write (default: standard output)",
     )
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -38,9 +43,9 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.io.csv_output import csv_text
     from nearclass.trust.predictions import labelling_order, rank_classes
 
-    common.check_output(args.output, args.model, args.unlabelled)
+    files.check_output(args.output, args.model, args.unlabelled)
     model = Model.load(args.model)
-    data = Input.open(args.unlabelled, model)
+    data = Input.open(args.unlabelled, files.reading_options(args), model)
     batch = data.usable_batch(model)
     if args.random:  # without guesses, which would sway the person who labels
         sample = np.random.default_rng(args.seed).permutation(batch.usable)[: args.n]

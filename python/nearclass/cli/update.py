@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli import common, files
 from nearclass.cli.common import say
 
 
@@ -24,8 +24,9 @@ def add_parser(subparsers: Any) -> None:
         help=f"{common.DATA_FORMS}; items without a label are left out",
     )
     common.add_model_output_option(parser)
-    common.add_label_options(parser)
+    common.add_labels_option(parser)
     common.add_worker_options(parser)
+    files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -35,13 +36,11 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.core.estimator import Can, is_adapted
     from nearclass.io.joins import as_old_or_new_classes
 
-    common.check_output(args.output, args.labelled, args.labels)
-    model = Model.load(args.model)
+    files.check_output(args.output, args.labelled, args.labels)
+    model, options = Model.load(args.model), files.reading_options(args)
     model.require(Can.UPDATE, "update")
     classifier, known = model.classifier, model.classifier.classes_.tolist()
-    data, labels = Input.open(args.labelled, model, args.label_column).labelled_part(
-        args.labels, args.label_column
-    )
+    data, labels = Input.open(args.labelled, options, model, args.labels).labelled_part()
     labels = as_old_or_new_classes(labels, known)
     batch = data.usable_batch(model)
     with common.naming_strays(data.names_of(batch)):

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.estimator import Adapted, Can, Estimator, Records, from_fit
 from nearclass.core.labels import as_labels, encode_labels, encode_partial_labels
-from nearclass.core.layout import Layout, as_items, check_features, feature_names
+from nearclass.core.layout import Layout, as_items, check_features
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
             raise ValueError("X has no labelled source items to fit on")
         classes, codes = encode_labels(labels[~is_target])
         source = items[~is_target] if is_target.any() else items
-        fitted, adapted = self._fit(source, codes, Layout(classes, width, feature_names(X))), None
+        fitted, adapted = self._fit(source, codes, Layout.of(X, classes, width)), None
         if is_target.any():
             target_labels = labels[is_target].astype(object)
             target_labels[[str(label) in ("-1", "-1.0") for label in target_labels]] = None
@@ -114,6 +114,7 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.input_tags.three_d_array = self._kind.takes == "bags"
         return tags
 

@@ -16,7 +16,7 @@ def as_labels(y: Any, n_items: int) -> NDArray[Any]:
     """Return one label per item as a 1-d array, which may still hold missing labels."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    labels = np.asarray(y)
+    labels = np.asarray(y.detach().cpu() if hasattr(y, "detach") else y)
     if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
         as_given = np.asarray(y, dtype=object)
         if not all(isinstance(label, str) for label in as_given.flat):

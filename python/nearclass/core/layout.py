@@ -1,7 +1,7 @@
 """What a model expects of its input: how many features, and under which names."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from nearclass.core.estimator import Input
 
 @dataclass(frozen=True, eq=False)
 class NamedRows:
-    """A matrix with its columns' names: what a DataFrame gives an estimator, without pandas."""
+    """A matrix with its columns' names, as a DataFrame has them, and its table's other roles."""
 
     values: Floats
     columns: list[str]
+    roles: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -32,11 +33,20 @@ class NamedRows:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The classes that a classifier answers with, and the features that it was fitted on."""
+    """The classes that a classifier answers with, and the features that it was fitted on.
+
+    `roles` gives the other headings of its table: "label", "item", "vectors" or "ignored".
+    """
 
     classes: Labels
     n_features: int
     feature_names: Labels | None
+    roles: dict[str, str]
+
+    @classmethod
+    def of(cls, X: Any, classes: Labels, n_features: int) -> "Layout":
+        roles = X.roles if isinstance(X, NamedRows) else {}
+        return cls(classes, n_features, _feature_names(X, n_features), roles)
 
     @property
     def n_classes(self) -> int:
@@ -53,12 +63,12 @@ def as_items(X: Any, takes: Input) -> tuple[Floats | Bags, int]:
     return rows, rows.shape[1]
 
 
-def feature_names(X: Any) -> Labels | None:
+def _feature_names(X: Any, width: int) -> Labels | None:
     """Return the names of a table's columns, where scikit-learn's estimators would keep them."""
     if isinstance(X, NamedRows):
-        return np.array(X.columns, dtype=object)
+        return np.array(X.columns, dtype=object) if X.columns else None
     listener = BaseEstimator()
-    if hasattr(X, "columns"):
+    if _names_each(X, width):
         validate_data(listener, X, skip_check_array=True)
     return vars(listener).get("feature_names_in_")
 
@@ -69,5 +79,10 @@ def check_features(model: Any, X: Any, width: int) -> None:
         if X.columns != list(getattr(model, "feature_names_in_", [])):
             raise ValueError("X has another model's columns: use nc.io.match_columns with this one")
     elif width:  # an empty list of bags has none
-        table = X if hasattr(X, "columns") else np.empty((0, width))
+        table = X if _names_each(X, width) else np.empty((0, width))
         validate_data(model, table, reset=False, skip_check_array=True)
+
+
+def _names_each(X: Any, width: int) -> bool:
+    """A table whose one column holds vectors does not name their features."""
+    return len(getattr(X, "columns", ())) == width

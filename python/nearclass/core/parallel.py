@@ -1,11 +1,15 @@
 """Independent pieces of work, run wherever `joblib.parallel_config` says."""
 
+import multiprocessing
+import os
 import pickle
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -113,7 +117,21 @@ def _within_reach(shared: Any) -> Iterator[Callable[[], Any]]:
 
 @lru_cache(maxsize=1)
 def _read_once(path: Path) -> Any:
+    _end_with_parent()
     return pickle.loads(path.read_bytes())[0]
+
+
+@cache
+def _end_with_parent() -> None:
+    """joblib's workers would outlive a program that is killed, by minutes."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if multiprocessing.parent_process():
+        threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
 
 
 def _connect(scheduler: str) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from nearclass._checks import Floats
 from nearclass.io.atomic import atomic_write
 
-_VERSION = 1  # goes up whenever the same file and settings would give other descriptors
+_VERSION = 2  # goes up whenever the same file and settings would give other descriptors
 
 
 class Description(NamedTuple):

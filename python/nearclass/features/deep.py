@@ -33,10 +33,16 @@ DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
 
 @dataclass(frozen=True)
 class Weights:
-    """`projected` is False in files from before format 4, which stop short of CLIP's projection."""
+    """The network's version, and how an older file used it.
+
+    Attributes:
+        projected: False before format 4, whose embeddings stop short of CLIP's projection.
+        any_pooler: True before format 5, which used a stored pooler even if it was random.
+    """
 
     revision: str
     projected: bool = True
+    any_pooler: bool = False
 
 
 @declare("deep-features", takes="images", fitted=Weights, can=Can.USE_ALL_CORES)
@@ -104,14 +110,26 @@ class DeepFeatures(Extractor):
             revision = fitted or _hub_commit(str(self.model))
         elif (revision := _folder_digest(Path(self.model))) != fitted and fitted:
             raise ValueError(f"the network in {self.model} has changed since fitting: fit again")
-        is_projected = output == "embedding" and self._projected
         return {"output": output, "revision": revision} | (
-            {"projected": True} if is_projected else {}
+            self._use if output == "embedding" else {}
         )
 
     @property
-    def _projected(self) -> bool:
-        return not is_fitted(self) or self._fitted.projected
+    def _use(self) -> dict[str, bool]:
+        weights = self._fitted if is_fitted(self) else Weights("")
+        return {"projected": weights.projected, "any_pooler": weights.any_pooler}
+
+    def _is_like(self, other: Extractor) -> bool:
+        """Older and newer uses of a network differ only if it has a projection or a bad pooler."""
+        mine, theirs = self._settings(), other._settings()
+        if mine == theirs or any(mine[key] != theirs.get(key) for key in ("output", "revision")):
+            return mine == theirs
+        network = load_network(str(self.model), mine["revision"], self.device)
+        matters = {
+            "projected": network.projection is not None,
+            "any_pooler": network.untrained.random_pooler,
+        }
+        return not any(matters[key] and mine[key] != theirs[key] for key in matters)
 
     def _collect(self, bags: list[Floats]) -> Any:
         if self.output == "patches":
@@ -125,7 +143,7 @@ class DeepFeatures(Extractor):
             return network.patches(images)
         return [
             Description(row[None], np.full((1, 2), 0.5))
-            for row in network.embed(images, self._projected)
+            for row in network.embed(images, **self._use)
         ]
 
 

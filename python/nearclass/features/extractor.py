@@ -13,7 +13,7 @@ from nearclass._checks import Floats, Ints
 from nearclass.core.estimator import Estimator, Input
 from nearclass.core.parallel import parallel_map
 from nearclass.features.cache import Cache, Description, digest
-from nearclass.io.images import UnusableImageError, read_file, read_image
+from nearclass.io.images import UnusableImageError, content_of, read_image
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -41,7 +41,7 @@ class Extraction:
 
 
 class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turns images (paths, arrays or Pillow images) into descriptors. It needs no fitting.
+    """Turns images (paths, files, arrays or Pillow images) into descriptors. It needs no fitting.
 
     A subclass writes `_describe`, or `_describe_batch` if it gains from seeing several images.
     """
@@ -181,7 +181,7 @@ def _read_small(source: Any) -> "Image":
 
 def _content(image: Any) -> Any:
     try:
-        return read_file(image) if _is_path(image) else image
+        return content_of(image)
     except UnusableImageError as error:
         return error
 
@@ -195,7 +195,7 @@ def image_name(images: Sequence[Any], position: int) -> str:
 
 
 def as_images(X: Any) -> list[Any]:
-    if _is_path(X) or not hasattr(X, "__iter__"):
+    if _is_path(X) or isinstance(X, bytes) or hasattr(X, "read") or not hasattr(X, "__iter__"):
         raise ValueError(
             "X must be a list of images or paths: for a folder, nc.io.list_images(folder).paths"
         )

@@ -1,24 +1,40 @@
 """Running a Hugging Face vision model, whatever the layout of its outputs."""
 
+import inspect
 import math
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nearclass._checks import Floats
-from nearclass.core.extras import require
+from nearclass.core.extras import MissingExtraError, require
 from nearclass.features.cache import Description
+from nearclass.features.tokens import Grid, split_tokens, watching_patches
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _MAX_ASPECT = 8  # a processor scales the short side up, which would make a thin strip enormous
+_POOLER_BIAS = re.compile(r"\bpooler\.(dense\.)?bias$")
+
+
+class Untrained(NamedTuple):
+    """A fine-tuned classifier's checkpoint lacks some parts, which loading fills at random.
+
+    Saving that model again stores them, so its pooler is then there, but random.
+    """
+
+    no_pooler: bool
+    random_pooler: bool
+    no_text: bool
 
 
 @dataclass(frozen=True)
@@ -27,16 +43,19 @@ class Network:
 
     model: Any
     processor: Any
-    has_trained_pooler: bool
+    untrained: Untrained
     projection: Any  # CLIP's last step, into the space that images share with text; or None
 
-    def embed(self, images: list["Image"], projected: bool) -> Floats:
+    def embed(self, images: list["Image"], projected: bool, any_pooler: bool) -> Floats:
         """Return the pooled output, else the class token, else the mean of the patches."""
         rows = []
-        for output in self._run(images):
+        has_pooler = not (
+            self.untrained.no_pooler or (self.untrained.random_pooler and not any_pooler)
+        )
+        for output, first_grid in self._run(images):
             pooled = output.get("pooler_output")
-            if pooled is None or not self.has_trained_pooler:
-                leading, grid = _split_tokens(output["last_hidden_state"])
+            if pooled is None or not has_pooler:
+                leading, grid = split_tokens(output, self.model.config, first_grid)
                 pooled = leading[:, 0] if leading.shape[1] else grid.mean(dim=(1, 2))
             if projected and self.projection is not None:
                 pooled = self.projection(pooled)
@@ -46,23 +65,37 @@ class Network:
     def patches(self, images: list["Image"]) -> list[Description]:
         grids = [
             grid
-            for output in self._run(images)
-            for grid in _split_tokens(output["last_hidden_state"])[1].cpu().numpy()
+            for output, first_grid in self._run(images)
+            for grid in split_tokens(output, self.model.config, first_grid)[1].cpu().numpy()
         ]
         return [self._describe_grid(*pair) for pair in zip(grids, images, strict=True)]
 
-    def _run(self, images: list["Image"]) -> Iterator[Any]:
-        """Yield the outputs of the whole batch, or of each image if their sizes differ."""
+    def _run(self, images: list["Image"]) -> Iterator[tuple[Any, Grid | None]]:
+        """Yield the outputs for the whole batch, or for each image if their grids differ."""
         import torch
 
-        pixels = [
-            self.processor(images=_not_too_thin(image), return_tensors="pt")["pixel_values"]
-            for image in images
-        ]
-        for batch in [torch.cat(pixels)] if len({one.shape for one in pixels}) == 1 else pixels:
-            with torch.inference_mode():
-                output = self.model(pixel_values=batch.to(self.model.device))
-            yield output
+        inputs = [self._inputs(image) for image in images]
+        if len({(one["pixel_values"].shape, _stated_grid(one)) for one in inputs}) == 1:
+            inputs = [{name: torch.cat([one[name] for one in inputs]) for name in inputs[0]}]
+        for batch in inputs:
+            with torch.inference_mode(), watching_patches(self.model) as grids:
+                output = self.model(**{k: v.to(self.model.device) for k, v in batch.items()})
+            if grid := _stated_grid(batch):  # the rest is padding
+                output["last_hidden_state"] = output["last_hidden_state"][:, : math.prod(grid)]
+            yield output, grid or next(iter(grids), None)
+
+    def _inputs(self, image: "Image") -> dict[str, Any]:
+        """Return all that the processor gives and the model takes."""
+        import torch
+
+        given = dict(self.processor(images=_not_too_thin(image), return_tensors="pt"))
+        taken, config = inspect.signature(self.model.forward).parameters, self.model.config
+        if "pixel_attention_mask" in given and "pixel_attention_mask" not in taken:
+            given["attention_mask"] = given["pixel_attention_mask"]
+        if "noise" in taken:  # ViT-MAE sorts its patches by this, which is random by default
+            n_patches = math.prod(n // config.patch_size for n in given["pixel_values"].shape[-2:])
+            given["noise"] = torch.arange(n_patches, dtype=torch.float32)[None]
+        return {name: value for name, value in given.items() if name in taken}
 
     def _describe_grid(self, grid: Floats, image: "Image") -> Description:
         n_rows, n_columns, width = grid.shape
@@ -91,29 +124,32 @@ class Network:
 def load_network(name: str, revision: str, device: str | None) -> Network:
     """Load a model's image half once per process."""
     processor = from_pretrained("AutoImageProcessor", name, revision, "a vision model")
-    model, has_trained_pooler = load_weights(name, revision)
-    image_half, projection = (
-        getattr(model, "vision_model", model),
-        getattr(model, "visual_projection", None),
-    )
+    model, untrained = load_weights(name, revision)
+    projection = None if untrained.no_text else getattr(model, "visual_projection", None)
+    if hasattr(model.config, "mask_ratio"):  # ViT-MAE drops patches even when it is not training
+        model.config.mask_ratio = 0.0
     return Network(
-        on_device(image_half, device),
+        on_device(getattr(model, "vision_model", model), device),
         processor,
-        has_trained_pooler,
+        untrained,
         None if projection is None else on_device(projection, device),
     )
 
 
-def load_weights(name: str, revision: str) -> tuple[Any, bool]:
-    """Return the whole model, and whether its pooler was trained."""
+def load_weights(name: str, revision: str) -> tuple[Any, Untrained]:
+    """Return the whole model, and which of its parts hold only random numbers."""
     model, report = from_pretrained(
         "AutoModel", name, revision, "a vision model", output_loading_info=True
     )
-    # A classifier's checkpoint often lacks the pooler, which is then filled with random numbers.
-    untrained = sorted(report["missing_keys"])
-    if others := [key for key in untrained if "pooler" not in key and "mask_token" not in key]:
-        raise ValueError(f"{name!r} lacks {len(others)} of its weights, such as {others[0]}")
-    return model, not any("pooler" in key for key in untrained)
+    missing = sorted(key for key in report["missing_keys"] if "mask_token" not in key)
+    has_two_towers = hasattr(model, "vision_model") and hasattr(model, "text_model")
+    of_images = [key for key in missing if not has_two_towers or key.startswith("vision_model.")]
+    if needed := [key for key in of_images if "pooler" not in key]:
+        raise ValueError(f"{name!r} lacks {len(needed)} of its weights, such as {needed[0]}")
+    # A layer's bias starts at zero, and no training leaves it there.
+    biases = [bias for key, bias in model.named_parameters() if _POOLER_BIAS.search(key)]
+    is_random = any(not bias.any() for bias in biases)
+    return model, Untrained(bool(of_images), is_random, len(of_images) < len(missing))
 
 
 def from_pretrained(loader: str, name: str, revision: str, what: str, **options: Any) -> Any:
@@ -127,8 +163,14 @@ def from_pretrained(loader: str, name: str, revision: str, what: str, **options:
         with _quietly(transformers.utils.logging):
             return getattr(transformers, loader).from_pretrained(name, **options)
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise ValueError(f"{name!r} could not be loaded as {what}: {reason}") from None
+        reason = " ".join(str(error).split())
+        lacking = [
+            lib for lib in ("torchvision", "timm") if lib in reason.lower() and not find_spec(lib)
+        ]
+        if lacking:  # they are not in the extra, since torchvision must match the build of torch
+            packages = "timm torchvision" if "timm" in lacking else "torchvision"
+            raise MissingExtraError(f"{name!r} needs more: run pip install {packages}") from None
+        raise ValueError(f"{name!r} could not be loaded as {what}: {reason[:400]}") from None
 
 
 def on_device(module: Any, device: str | None) -> Any:
@@ -157,13 +199,9 @@ def _quietly(logging: Any) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _split_tokens(hidden: Any) -> tuple[Any, Any]:
-    """Return the class and register tokens, and the patches as (n, rows, columns, d)."""
-    if hidden.ndim == 4:  # a convolutional network's feature map
-        return hidden[:, :0], hidden.permute(0, 2, 3, 1)
-    side = math.isqrt(hidden.shape[1])
-    n_leading = hidden.shape[1] - side**2
-    return hidden[:, :n_leading], hidden[:, n_leading:].unflatten(1, (side, side))
+def _stated_grid(inputs: dict[str, Any]) -> Grid | None:
+    """SigLIP 2's processor cuts the patches itself, in a grid that follows the image's shape."""
+    return tuple(inputs["spatial_shapes"][0].tolist()) if "spatial_shapes" in inputs else None
 
 
 def _not_too_thin(image: "Image") -> "Image":

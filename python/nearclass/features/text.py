@@ -17,8 +17,10 @@ def encode_sentences(
     sentences: dict[Any, list[str]], name: str, revision: str, device: str | None
 ) -> ClassEmbeddings:
     """Return the mean direction of each class's sentences."""
-    model, _ = load_weights(name, revision)
-    if not all(hasattr(model, part) for part in ("get_text_features", "logit_scale")):
+    model, untrained = load_weights(name, revision)
+    if untrained.no_text or not all(
+        hasattr(model, p) for p in ("get_text_features", "logit_scale")
+    ):
         raise ValueError(
             f"{name!r} has no text tower, so it cannot read names: use a CLIP or SigLIP model, "
             "such as google/siglip-base-patch16-224"
@@ -44,5 +46,4 @@ def _embed(model: Any, tokenizer: Any, texts: list[str], length: int) -> Floats:
     inputs = tokenizer(
         texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt"
     )
-    output = model.get_text_features(**inputs.to(model.device))
-    return getattr(output, "pooler_output", output).cpu().numpy()  # a tensor before transformers 5
+    return model.get_text_features(**inputs.to(model.device)).pooler_output.cpu().numpy()

@@ -1,12 +1,15 @@
-"""Reading folders, images, tables and MATLAB files."""
+"""Reading folders, images, tables and files of arrays."""
 
+from nearclass.io.arrays.matlab import read_mat
+from nearclass.io.attribute_files import read_attributes
 from nearclass.io.bag_files import open_bags, write_bags
 from nearclass.io.class_names import read_names
-from nearclass.io.data import FeatureSet, read_attributes, read_features, read_labels
+from nearclass.io.data import FeatureSet
+from nearclass.io.feature_files import read_features
 from nearclass.io.folders import ImageFolder, list_images
 from nearclass.io.images import UnusableImageError, read_image
 from nearclass.io.joins import match_columns, match_labels
-from nearclass.io.matlab import read_mat
+from nearclass.io.label_files import read_labels
 from nearclass.io.names import match_names
 from nearclass.io.xlsa import ZeroShotData, read_xlsa
 

@@ -17,6 +17,8 @@ def atomic_write(path: AnyPath, *, durable: bool = True) -> Iterator[BinaryIO]:
 
     Missing folders are made. `durable=False` does not wait for the disk, which suits a cache.
     """
+    if os.fspath(path).endswith(("/", os.sep)):
+        raise ValueError(f"{path} names a folder: name the file to write")
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
         with Path(path).open("wb") as file:
             yield file

@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from nearclass.io.atomic import AnyPath
-from nearclass.io.cells import Row, open_rows, text_lines
 from nearclass.io.csv_output import unescaped
 from nearclass.io.folders import list_images
+from nearclass.io.guards import check_regular
 from nearclass.io.names import loose
-from nearclass.io.numbers import is_number
+from nearclass.io.tables import JSON_SUFFIXES, open_rows
+from nearclass.io.tables.grid import PADDING, Row
+from nearclass.io.tables.numbers import is_number
+from nearclass.io.text import TextFile, plain_suffix
 
 # As `loose` spells them, the surest first.
 _CLASS_HEADINGS = ("class", "classes", "label", "labels", "category", "classname", "name", "names")
 _DESCRIPTION_HEADINGS = ("description", "prompt", "caption", "text", "synonym")
 
 
-def read_names(path: AnyPath) -> dict[Any, list[str]]:
+def read_names(path: AnyPath, *, encoding: str | None = None) -> dict[Any, list[str]]:
     """Return each class's descriptions, or its name where it has none.
 
     A .txt file has a name on each line, and a folder has one subfolder for each class. A table has
@@ -25,10 +28,10 @@ def read_names(path: AnyPath) -> dict[Any, list[str]]:
     path = Path(path)
     if path.is_dir():
         pairs = [(name, "") for name in list_images(path).labels]
-    elif path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        pairs = _from_table(list(open_rows(path)()), path)
+    elif plain_suffix(path) in (".csv", ".tsv", ".xlsx"):
+        pairs = _from_table(open_rows(path, encoding).filled(), path)
     else:
-        pairs = _from_lines(text_lines(path), path)
+        pairs = _from_lines(path, encoding)
     found: dict[Any, list[str]] = {}
     for name, description in pairs:
         descriptions = found.setdefault(unicodedata.normalize("NFC", name), [])
@@ -43,9 +46,13 @@ def split_names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _from_lines(lines: list[str], path: Path) -> list[tuple[str, str]]:
+def _from_lines(path: Path, encoding: str | None) -> list[tuple[str, str]]:
+    check_regular(path)
+    lines = list(filter(None, (line.strip(PADDING) for line in TextFile(path, encoding).lines())))
+    if plain_suffix(path) in JSON_SUFFIXES:
+        raise ValueError(f"{path} is JSON: give a name on each line, or a table of descriptions")
     if any("\t" in line for line in lines):
-        return _from_table(list(open_rows(path)()), path)
+        return _from_table(open_rows(path, encoding).filled(), path)
     return [(name, "") for name in (split_names(lines[0]) if len(lines) == 1 else lines)]
 
 

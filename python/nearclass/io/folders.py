@@ -1,19 +1,26 @@
 """Finding the images in a folder, and their classes."""
 
+import os
+import re
 import unicodedata
+import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from nearclass._checks import some_of
 from nearclass.io.atomic import AnyPath
+from nearclass.io.headings import words
 
 # Formats that cannot be read are listed too, so that each such photo is reported as unusable.
 IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif"}
-    | {".ppm", ".pgm", ".avif", ".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".mpo"}
+    | {".ppm", ".pgm", ".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".jpx", ".jpf"}
+    | {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
 )
 _SYSTEM_LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
+_SPLIT = re.compile(r"\b(train|test|val|eval|dev)(ing|id|idation|set)?\b")
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class ImageFolder:
         root: The folder.
         paths: Each image's file.
         items: Each image's name: its path below `root`, with forward slashes.
-        ignored: The names of visible files that are not images, and of empty folders.
+        ignored: The names of visible files that are not images, and of empty or unreadable folders.
     """
 
     root: Path
@@ -41,20 +48,46 @@ class ImageFolder:
         level, deepest = 0, max(map(len, folders)) - 1
         while level < deepest and len({tuple(parts[: level + 1]) for parts in folders}) == 1:
             level += 1
+        _refuse_splits({parts[level] for parts in folders if parts[level:]}, self.root)
         if loose := [i for i, parts in zip(self.items, folders, strict=True) if not parts[level:]]:
             raise ValueError(f"{self.root} has images outside any class folder: {some_of(loose)}")
-        labels = [parts[level] for parts in folders]
-        if all(parts[level + 1 :] for parts in folders):
-            pairs = {(parts[level], parts[-1]) for parts in folders}
-            inner = {name for _, name in pairs}
-            if 1 < len(inner) < len(pairs):
-                raise ValueError(
-                    f"{self.root} is ambiguous: the classes could be the outer folders "
-                    f"({some_of(sorted({*labels}), 3)}) or the inner "
-                    f"({some_of(sorted(inner), 3)}). "
-                    "Name the folder that holds the class folders of one domain"
-                )
-        return labels
+        _check_depth([parts[level:] for parts in folders], self.root)
+        return [parts[level] for parts in folders]
+
+
+def _refuse_splits(names: set[str], root: Path) -> None:
+    """`train` alone may be a vehicle, so two names must differ in nothing but their split."""
+    alike = defaultdict(list)
+    for name in sorted(names):
+        if split := _SPLIT.search(text := " ".join(words(name))):
+            alike[_SPLIT.sub("", text)].append((split[1], name))
+    for pairs in alike.values():
+        if len(dict(pairs)) > 1:
+            raise ValueError(
+                f"{root} is ambiguous: it holds several sets ({some_of([n for _, n in pairs])}), "
+                "not classes. Name the folder that holds the class folders of one set, or give a "
+                "file of labels with --labels"
+            )
+
+
+def _check_depth(folders: list[list[str]], root: Path) -> None:
+    """The classes are the outer folders. Speak up if the inner ones could be meant."""
+    pairs = {(parts[0], parts[-1] if parts[1:] else "") for parts in folders}
+    inner = {name for _, name in pairs}
+    if "" not in inner and 1 < len(inner) < len(pairs):
+        raise ValueError(
+            f"{root} is ambiguous: the classes could be the outer folders "
+            f"({some_of(sorted(dict(pairs)), 3)}) or the inner ({some_of(sorted(inner), 3)}). "
+            "Name the folder that holds the class folders of one domain"
+        )
+    groups = sorted({"/".join(parts) for parts in folders if (parts[0], "") not in pairs})
+    if len(groups) > len({group.partition("/")[0] for group in groups}):
+        warnings.warn(
+            f"{root}: the classes are taken from the outer folders "
+            f"({some_of(sorted(dict(pairs)), 5)}), not the deeper ones ({some_of(groups, 5)}). "
+            "For those, give a file of labels with --labels",
+            stacklevel=3,
+        )
 
 
 def list_images(folder: AnyPath) -> ImageFolder:
@@ -67,7 +100,7 @@ def list_images(folder: AnyPath) -> ImageFolder:
     )
     found = ImageFolder(root, [], [], [])
     for parts, path in named:
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir():
+        if path.suffix.lower() in IMAGE_SUFFIXES and _is_file_or_gone(path):
             found.paths.append(path)
             found.items.append("/".join(parts))
         else:
@@ -84,5 +117,13 @@ def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.name.startswith(".") or path.name.lower() in _SYSTEM_LITTER:
             continue
-        inside = list(_visible_files(path, above | {real})) if path.is_dir() else []
+        try:
+            inside = list(_visible_files(path, above | {real})) if path.is_dir() else []
+        except PermissionError:
+            inside = []
         yield from inside or [path]
+
+
+def _is_file_or_gone(path: Path) -> bool:
+    """A broken link is an unusable image. A pipe is none, and opening it would wait for ever."""
+    return os.path.isfile(path) or not os.path.exists(path)  # noqa: PTH110, PTH113 (never raise)

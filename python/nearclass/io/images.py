@@ -10,53 +10,68 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearclass._checks import as_real_array
-from nearclass.core.extras import require
+from nearclass.core.extras import MissingExtraError, require
+from nearclass.io import pixels
+from nearclass.io.guards import MAX_IMAGE_BYTES, MAX_PIXELS
+from nearclass.io.pixels import UnusableImageError, check_dimensions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-MAX_PIXELS = 250_000_000
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF")
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+_ORIENTATION = 0x0112  # its tag in EXIF and TIFF
 _pillow_limit_lock = threading.Lock()
-
-
-class UnusableImageError(ValueError):
-    """An image is unreadable, too large, or has nothing to describe."""
 
 
 def read_image(source: Any, *, min_side: int | None = None) -> "Image":
     """Return an upright 8-bit RGB image, with white behind whatever is transparent.
 
     Args:
-        source: A path, a file's bytes, a Pillow image, or an (h, w) or (h, w, channels) array.
+        source: A path, a file's bytes, an open file, a Pillow image, or an array or tensor with
+            the channels first or last.
         min_side: Lets a large JPEG be decoded at a fraction of its size, but no smaller than this.
     """
     pillow = require("PIL.Image", "images")
-    if isinstance(source, (str, os.PathLike)):
-        source = read_file(source)
+    source = content_of(source)
     if not isinstance(source, (bytes, pillow.Image)):
-        source = pillow.fromarray(_as_pixels(source))
+        source = pillow.fromarray(pixels.of_array(source))
     try:
         if not isinstance(source, bytes):
-            return _as_shown(source)
+            return _as_shown(source.copy(), source.getexif().get(_ORIENTATION))
+        if deep := pixels.beyond_pillow(source):
+            image = pillow.fromarray(deep.values)
+            image.info["icc_profile"] = deep.profile
+            return _as_shown(image, deep.orientation)
         image = _open(source)
-        if image.width * image.height > MAX_PIXELS:
-            raise UnusableImageError(
-                f"{image.width} x {image.height} is past the limit of {MAX_PIXELS:,} pixels"
-            )
+        check_dimensions(*image.size)
         if min_side:
             image.draft(None, (min_side, min_side))
         with _allowing(image.width * image.height):
-            return _as_shown(image)
-    except (UnusableImageError, MemoryError):
+            image.load()
+            return _as_shown(image, _orientation(image))
+    except (UnusableImageError, MemoryError, MissingExtraError):
         raise
-    except Exception as error:  # Pillow's decoders raise many kinds
+    except Exception as error:  # the decoders raise many kinds
         raise UnusableImageError(f"damaged image: {error}") from None
+
+
+def content_of(source: Any) -> Any:
+    """Return the bytes of a path or an open file, and anything else as it is."""
+    if isinstance(source, (str, os.PathLike)):
+        return read_file(source)
+    if hasattr(source, "read"):
+        if source.seekable():  # a model reads the same file when it fits and when it predicts
+            source.seek(0)
+        return source.read()
+    return bytes(source) if isinstance(source, (bytearray, memoryview)) else source
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
     try:
+        if (size := Path(path).stat().st_size) > MAX_IMAGE_BYTES:
+            raise UnusableImageError(f"{size:,} bytes is past the limit of {MAX_IMAGE_BYTES:,}")
+        if not Path(path).is_file():
+            raise UnusableImageError("not a regular file")
         return Path(path).read_bytes()
     except OSError as error:
         raise UnusableImageError(f"unreadable file: {error.strerror}") from None
@@ -69,11 +84,14 @@ def _open(content: bytes) -> "Image":
     if not content:
         raise UnusableImageError("empty file")
     Image.init()
+    is_heif = content[4:8] == b"ftyp" and b"avi" not in content[8:32]
+    if is_heif:
+        return require("pi_heif", "images").HeifImageFile(io.BytesIO(content))
     for name in filter(Image.OPEN.__contains__, _FORMATS):
         opener, recognises = Image.OPEN[name]
         if recognises and recognises(content[:16]) is True:
             return opener(io.BytesIO(content), "")
-    raise UnusableImageError("not a JPEG, PNG, TIFF, WebP, BMP or GIF image")
+    raise UnusableImageError("not a JPEG, PNG, TIFF, WebP, HEIC, AVIF, BMP or GIF image")
 
 
 @contextmanager
@@ -93,44 +111,39 @@ def _allowing(n_pixels: int) -> Iterator[None]:
     yield
 
 
-def _as_shown(image: "Image") -> "Image":
-    from PIL import Image, ImageOps
-
-    image.load()
+def _orientation(image: "Image") -> Any:
     with suppress(Exception):  # viewers show an image whose EXIF block is damaged
-        image = ImageOps.exif_transpose(image) or image
-    profile = image.info.get("icc_profile")
+        return image.getexif().get(_ORIENTATION)
+    return None
+
+
+def _as_shown(image: "Image", orientation: Any) -> "Image":
+    from PIL import Image, ImageCms
+
+    profile, key = image.info.get("icc_profile"), image.info.get("transparency")
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_as_pixels(np.asarray(image)))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    if image.mode != "CMYK":
-        image = image.convert("RGB")
+        values = np.asarray(image)
+        image = Image.fromarray(
+            pixels.of_measurements(values, clear=key is not None and values == key)
+        )
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    image.info.pop("transparency", None)
+    own_mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK", "LAB": "LAB"}.get(image.mode, "RGB")
+    image = image if image.mode == own_mode else image.convert(own_mode)
     if profile:
         with suppress(Exception):  # likewise for a damaged or unsuitable colour profile
-            from PIL import ImageCms
-
             standard = ImageCms.createProfile("sRGB")
             converted = ImageCms.profileToProfile(
                 image, io.BytesIO(profile), standard, outputMode="RGB"
             )
             image = converted or image
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _as_pixels(values: Any) -> Any:
-    """Scale to 8 bits, taking white to be the first of 1, 255 and 65,535 that fits the values."""
-    pixels = as_real_array(values, "an image")
-    if pixels.ndim == 3 and pixels.shape[2] == 1:
-        pixels = pixels[:, :, 0]
-    if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
-        raise ValueError(f"an image must be (h, w), (h, w, 3) or (h, w, 4), not {pixels.shape}")
-    if pixels.dtype == np.uint8:
-        return pixels
-    if not np.isfinite(pixels).all():
-        raise UnusableImageError("the pixels hold NaN or infinity")
-    top = float(pixels.max())
-    is_16_bit = pixels.dtype.kind == "u" and pixels.itemsize == 2
-    white = 65535 if is_16_bit else next(w for w in (1, 255, 65535, top) if top <= w)
-    return np.rint(pixels.astype(np.float32).clip(0) * (255 / white)).astype(np.uint8)
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    if alpha:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    # ImageOps.exif_transpose also rewrites the other tags, and fails if one is malformed.
+    turn = Image.Transpose
+    turns = {2: turn.FLIP_LEFT_RIGHT, 3: turn.ROTATE_180, 4: turn.FLIP_TOP_BOTTOM}
+    turns |= {5: turn.TRANSPOSE, 6: turn.ROTATE_270, 7: turn.TRANSVERSE, 8: turn.ROTATE_90}
+    image = image.transpose(turns[orientation]) if orientation in turns else image.copy()
+    image.info = {}  # or reading the result again would turn and convert it again
+    return image

@@ -1,49 +1,59 @@
 """Joining a file's labels to its items, and its columns to a model's features."""
 
-import unicodedata
 import warnings
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from nearclass._checks import some_of
 from nearclass.core.estimator import is_fitted
 from nearclass.core.layout import NamedRows
 from nearclass.io.atomic import AnyPath
-from nearclass.io.csv_output import as_read_back
-from nearclass.io.data import FeatureSet, read_labels
+from nearclass.io.data import FeatureSet
 from nearclass.io.folders import ImageFolder
+from nearclass.io.item_names import Data, origin, positions_of
+from nearclass.io.label_files import LabelFile, labels_in
 from nearclass.io.names import loose, match_names
+from nearclass.io.options import Options
 
-Data = FeatureSet | ImageFolder
 
-
-def match_labels(data: Data, file: AnyPath, *, label_column: str | None = None) -> list[Any]:
+def match_labels(
+    data: Data,
+    file: AnyPath,
+    *,
+    label_column: str | None = None,
+    item_column: str | None = None,
+    ignore_columns: Any = (),
+    header: bool | None = None,
+    encoding: str | None = None,
+    count_from: int | None = None,
+) -> list[Any]:
     """Return the label that `file` gives each of the items of `data`, or None where it has none.
 
-    A file without item names goes by order, and must have a row for every item.
+    A file without item names goes by order, and must have a row for every item. Row numbers start
+    at `count_from`, 0 or 1. The other options are those of `read_features`.
     """
-    names, given = read_labels(file, label_column=label_column)
-    items = data.items
-    # Rows without names of their own cannot be looked up by the names in a complete list.
-    is_nameless = items == [str(n + 1) for n in range(len(items))]
-    if is_nameless and names and len(names) == len(items) and {*names} != {*items}:
-        names = None
-    if names is None:
-        if len(given) != len(items):
-            raise ValueError(
-                f"{file} has {len(given)} labels, but {origin(data)} has {len(items)} items: "
-                "give one for each, or add a column named 'item'"
-            )
-        return given
-    labels: list[Any] = [None] * len(items)
-    pairs = [pair for pair in zip(names, given, strict=True) if pair[1] is not None]
-    positions = _positions_of([name for name, _ in pairs], data, file)
-    for position, (name, label) in zip(positions, pairs, strict=True):
+    options = Options.of(
+        label_column=label_column,
+        item_column=item_column,
+        ignore_columns=ignore_columns,
+        header=header,
+        encoding=encoding,
+        count_from=count_from,
+    )
+    return joined_labels(data, labels_in(Path(file), options), count_from)
+
+
+def joined_labels(data: Data, file: LabelFile, count_from: int | None) -> list[Any]:
+    labels: list[Any] = [None] * len(data.items)
+    for position, label in zip(positions_of(file, data, count_from), file.labels, strict=True):
+        if position is None or label is None:
+            continue
         if labels[position] not in (None, label):
-            raise ValueError(f"{file} gives {name!r} two labels: {labels[position]}, {label}")
+            item = data.items[position]
+            raise ValueError(f"{file.path} gives {item!r} two labels: {labels[position]}, {label}")
         labels[position] = label
     return labels
 
@@ -52,55 +62,46 @@ def match_columns(data: FeatureSet, model: Any) -> Any:
     """Return the features of `data` as a nearclass `model` takes them.
 
     For a fitted model these are its own columns, in its order. An unfitted one is given all of
-    them with their names, which its `fit` keeps.
+    them with their names and the table's reading, which its `fit` keeps.
     """
-    if not is_fitted(model):
-        columns = data.columns or []
-        has_names = columns and len(set(columns)) == len(columns)
-        return NamedRows(data.features, columns) if has_names else data.features
-    fitted = list(getattr(model, "feature_names_in_", []))
-    features = in_order(data, fitted, model.n_features_in_)
-    return NamedRows(features, fitted) if fitted else features
+    if is_fitted(model):
+        columns, roles = list(getattr(model, "feature_names_in_", [])), {}
+        features = in_order(data, columns, model.n_features_in_)
+    else:
+        features, columns, roles = data.features, data.columns or [], dict(data.reading.roles)
+        columns = columns if len(set(columns)) == len(columns) else []
+    needs_names = columns or "vectors" in roles.values()
+    return NamedRows(features, columns, roles) if needs_names else features
 
 
 def in_order(data: FeatureSet, fitted: list[str], n_features: int) -> Any:
     """Return the columns named `fitted`, or, without names in common, check their number."""
     features, columns = data.features, data.columns or []
-    if set(fitted) & set(columns):
-        position = {name: column for column, name in enumerate(columns)}
-        if missing := [name for name in fitted if name not in position]:
+    exact = {name: position for position, name in enumerate(columns)}
+    similar = {loose(name): position for position, name in enumerate(columns)}
+    places = [exact.get(name, similar.get(loose(name))) for name in fitted]
+    if any(place is not None for place in places):
+        if missing := [name for name, place in zip(fitted, places, strict=True) if place is None]:
             raise ValueError(
                 f"{origin(data)} lacks columns that the model needs: {some_of(missing)}"
             )
-        if extra := sorted(set(columns) - set(fitted)):
+        counts = Counter(map(loose, columns))
+        counts.subtract(map(loose, fitted))
+        if unclear := [name for name in fitted if counts[loose(name)]]:
+            raise ValueError(f"{origin(data)}: not the name of one column: {some_of(unclear)}")
+        if extra := [name for name in columns if counts[loose(name)]]:
             message = f"not features of the model, so left out of {origin(data)}: {some_of(extra)}"
             warnings.warn(message, stacklevel=2)
-        if columns != fitted:
-            features = features[:, [position[name] for name in fitted]]
-    elif (width := features[0].shape[-1]) != n_features:
+        return features if places == list(range(len(columns))) else features[:, places]
+    if (width := features[0].shape[-1]) != n_features:
         raise ValueError(
             f"{origin(data)} has {width} features, but the model was fitted on {n_features}"
+            + ": see --label-column and --ignore-column" * (width > n_features)
         )
+    if fitted and columns:
+        message = f"{origin(data)} has none of the model's column names, so they go by position"
+        warnings.warn(message, stacklevel=2)
     return features
-
-
-def given_labels(data: Data, file: Path | None, label_column: str | None) -> list[Any]:
-    """Return each item's label or None: the data's own, or those in `file`."""
-    labels = data.labels if file is None else match_labels(data, file, label_column=label_column)
-    if labels is None:
-        raise ValueError(
-            f"{origin(data)} has no column or array named {label_column or 'label'!r}: "
-            "name the labels with --label-column, or give a file of them with --labels"
-        )
-    return labels
-
-
-def every_label(data: Data, file: Path | None, label_column: str | None) -> list[Any]:
-    """Like `given_labels`, but refuse an item without one."""
-    labels = given_labels(data, file, label_column)
-    if bare := [item for item, label in zip(data.items, labels, strict=True) if label is None]:
-        raise ValueError(f"{file or origin(data)} has no label for these items: {some_of(bare)}")
-    return labels
 
 
 def as_classes(
@@ -138,25 +139,3 @@ def select_items(data: Data, positions: list[int]) -> Data:
         labels=data.labels and some(data.labels),
         paths=data.paths and some(data.paths),
     )
-
-
-def origin(data: Data) -> Path | str:
-    """Name the data in a message."""
-    return data.root if isinstance(data, ImageFolder) else data.path or "the data"
-
-
-def _positions_of(names: list[str], data: Data, file: AnyPath) -> list[int]:
-    """An image may go by its path from here or from its folder, or by a unique file name."""
-    exact, other = defaultdict(list), defaultdict(list)
-    for position, item in enumerate(data.items):
-        for spelling in {item, as_read_back(item)}:
-            exact[spelling].append(position)
-        if data.paths:
-            path, whole = PurePosixPath(item), data.paths[position]
-            for alias in {path.name, path.stem, whole.as_posix(), whole.absolute().as_posix()}:
-                other[unicodedata.normalize("NFC", alias)].append(position)
-    keys = [name if name in exact else name.replace("\\", "/").removeprefix("./") for name in names]
-    found = [exact.get(key) or other.get(key, []) for key in keys]
-    if bad := [name for name, options in zip(names, found, strict=True) if len(options) != 1]:
-        raise ValueError(f"{file}: not the name of one item in {origin(data)}: {some_of(bad)}")
-    return [options[0] for options in found]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearclass._checks import Floats, Ints, as_matrix, as_real_array, some_of
+from nearclass.io.arrays.matlab import read_mat
 from nearclass.io.atomic import AnyPath
-from nearclass.io.matlab import read_mat
 
 _FEATURE_FILES = ("res101.mat", "features.mat")
 _SPLIT_FILE = "att_splits.mat"

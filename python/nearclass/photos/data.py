@@ -10,13 +10,16 @@ import numpy as np
 from nearclass.core.classifier import Classifier
 from nearclass.core.estimator import is_fitted
 from nearclass.features import Extraction, Extractor, ImageClassifier
-from nearclass.io import FeatureSet, ImageFolder, list_images, match_columns, read_features
+from nearclass.io import FeatureSet, ImageFolder, list_images, match_columns
+from nearclass.io.feature_files import features_in, warn_of_left_out
 from nearclass.io.folders import IMAGE_SUFFIXES
-from nearclass.io.joins import Data, origin
+from nearclass.io.item_names import Data, origin
+from nearclass.io.options import Options
+from nearclass.io.outputs import check_output
 from nearclass.store.extractors import extractor_from_text
 
 
-def open_data(source: Any, *, label_column: str | None = None, width: int | None = None) -> Data:
+def open_data(source: Any, classifier: Any = None, options: Options | None = None) -> Data:
     """Open a folder, an image or a file of features. What is already open is returned."""
     if isinstance(source, (ImageFolder, FeatureSet)):
         return source
@@ -28,7 +31,11 @@ def open_data(source: Any, *, label_column: str | None = None, width: int | None
         return list_images(path)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return ImageFolder(path.parent, [path], [path.name], [])
-    return read_features(path, label_column=label_column, width=width)
+    options = options or Options()
+    data = features_in(path, options if classifier is None else options.for_model(classifier))
+    if classifier is not None:
+        warn_of_left_out(data)
+    return data
 
 
 def parts_of(model: Any) -> tuple[Any, Extractor | None]:
@@ -68,6 +75,4 @@ def batch_of(
 
 def refuse_inputs(output: Path, data: Data) -> None:
     """Refuse to write over the data's own file, or over one of its images."""
-    inputs = [origin(data), *(data.paths or [])]
-    if output.is_file() and any(Path(one).exists() and output.samefile(one) for one in inputs):
-        raise ValueError(f"{output} is an input: name another file to write")
+    check_output(output, [Path(origin(data)), *(data.paths or [])])

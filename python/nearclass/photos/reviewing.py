@@ -13,7 +13,8 @@ from nearclass.evaluation.pages import render, thumbnail_urls
 from nearclass.features import Extraction
 from nearclass.io.atomic import AnyPath, write_text
 from nearclass.io.csv_output import as_read_back
-from nearclass.io.joins import Data, as_old_or_new_classes, match_labels, origin, select_items
+from nearclass.io.item_names import Data, origin
+from nearclass.io.joins import as_old_or_new_classes, match_labels, select_items
 from nearclass.photos.data import batch_of, open_data, parts_of, refuse_inputs
 from nearclass.photos.verdicts import verdicts_of
 from nearclass.trust import unadapted
@@ -25,7 +26,7 @@ def review(model: Any, images: Any, path: AnyPath, *, progress: bool = False) ->
     `images` is a folder or a file of features. The page saves a table for `update`.
     """
     classifier, extractor = parts_of(model)
-    data = open_data(images, width=classifier.n_features_in_)
+    data = open_data(images, classifier)
     refuse_inputs(Path(path), data)
     batch, can = batch_of(data, classifier, extractor, progress), kind_of(classifier).can
     check = classifier.check_ if Can.CHECK in can and is_adapted(classifier) else None
@@ -59,7 +60,7 @@ def update(model: Any, images: Any, labels: AnyPath, *, progress: bool = False) 
     classifier, extractor = parts_of(model)
     if Can.UPDATE not in kind_of(classifier).can:
         raise TypeError(f"a {type(classifier).__name__} cannot be updated: fit it again")
-    data = open_data(images, width=classifier.n_features_in_)
+    data = open_data(images, classifier)
     given = match_labels(data, labels)
     if not (kept := [position for position, label in enumerate(given) if label is not None]):
         raise ValueError(f"{labels} has no labels filled in")

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from nearclass.io import ImageFolder
 from nearclass.io.atomic import AnyPath, atomic_write, write_text
 from nearclass.io.file_names import distinct_names, file_names, numbered
-from nearclass.io.joins import Data, origin
+from nearclass.io.item_names import Data, origin
 from nearclass.photos.data import batch_of, open_data, parts_of
 from nearclass.photos.verdicts import verdicts_of
 
@@ -50,7 +50,7 @@ def sort(
         progress: Whether to show progress bars.
     """
     classifier, extractor = parts_of(model)
-    data, folder = open_data(images, width=classifier.n_features_in_), Path(folder)
+    data, folder = open_data(images, classifier), Path(folder)
     sources, record = _check(data, folder), _read_record(folder)
     verdicts = verdicts_of(
         classifier,

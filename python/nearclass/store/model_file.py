@@ -15,13 +15,14 @@ from nearclass.core.estimator import Estimator, is_fitted, kind_of
 from nearclass.core.layout import as_items
 from nearclass.features import ImageClassifier
 from nearclass.io.atomic import AnyPath
-from nearclass.store import format1, format2, format3
+from nearclass.io.guards import check_regular
+from nearclass.store import format1, format2, format3, format4
 from nearclass.store.archive import Archive, UnsupportedFileError, write_archive
 from nearclass.store.schema import build, describe
 from nearclass.store.values import Encoder, check_fields, decode
 
 # The first takes format 1 to format 2, and so on.
-_UPGRADES = (format1.upgrade, format2.upgrade, format3.upgrade)
+_UPGRADES = (format1.upgrade, format2.upgrade, format3.upgrade, format4.upgrade)
 FORMAT = len(_UPGRADES) + 1
 
 
@@ -42,6 +43,7 @@ def describe_model(model: Any) -> tuple[dict[str, Any], list[NDArray[Any]]]:
 
 def load(path: AnyPath) -> Any:
     """Read a model written by `save`, or refuse with a ValueError. No code in the file is run."""
+    check_regular(Path(path))
     with Path(path).open("rb") as file:
         try:
             return _read(Archive(file))

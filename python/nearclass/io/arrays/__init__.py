@@ -1,0 +1,138 @@
+"""Files of arrays, and which of their arrays is which."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearclass._checks import some_of
+from nearclass.io import guards, headings
+from nearclass.io.arrays import containers, matlab
+from nearclass.io.options import Options
+
+_HDF5 = "an HDF5 file", containers.hdf5_arrays
+_NUMPY = "a NumPy file", containers.numpy_arrays
+_TORCH = "a torch file", containers.torch_arrays
+_CONTAINERS: dict[str, tuple[str, Any]] = {
+    ".npy": _NUMPY,
+    ".npz": _NUMPY,
+    ".mat": ("a MATLAB file", matlab.matlab_arrays),
+    ".h5": _HDF5,
+    ".hdf": _HDF5,
+    ".hdf5": _HDF5,
+    ".safetensors": ("a safetensors file", containers.safetensors_arrays),
+    ".pt": _TORCH,
+    ".pth": _TORCH,
+}
+_PARTS = {"src", "source", "tar", "tgt", "s", "t", "train", "test", "val", "valid", "tr", "te"}
+
+LABEL_NAMES = ("y", "labels", "label", "gnd", "target", "targets", "class", "arr_1")
+ITEM_NAMES = ("items", "item", "paths", "files", "filenames", "image_files", "ids")
+
+
+def holds_arrays(path: Path) -> bool:
+    return path.suffix.lower() in _CONTAINERS
+
+
+class ArrayFile:
+    """A file's arrays by name. Only those that are asked for are loaded."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        guards.check_regular(path)
+        self.path, self.options = path, options
+        self._kind, listing = _CONTAINERS[path.suffix.lower()]
+        with guards.parsing(path, self._kind):
+            self.stored = listing(path)
+        self.is_matlab = listing is matlab.matlab_arrays
+
+    def load(self, name: str) -> Any:
+        with guards.parsing(self.path, self._kind):
+            return np.asanyarray(self.stored[name].load())
+
+    def find(self, name: str | None) -> str | None:
+        """Return the array of this name, in any letter case, and in any group if it is unique."""
+        if name is None or name in self.stored:
+            return name
+        wanted = f"/{name.lower().strip('/')}"
+        found = [own for own in self.stored if f"/{own.lower()}".endswith(wanted)]
+        return found[0] if len(found) == 1 else None
+
+    def matrix(self, usual: tuple[str, ...]) -> str:
+        """Return the array that was asked for, else one with a usual name, else the only matrix."""
+        if (asked := self.find(self.options.array)) is not None:
+            return asked
+        taken = {self.find(name) for name in (*self.options.names, *LABEL_NAMES)}
+        matrices = [
+            name
+            for name, array in self.stored.items()
+            if array.size and (array.is_numeric or array.is_cell) and len(array.shape) > 1
+        ]
+        named = [name for name in map(self.find, usual) if name in matrices]
+        wide = [name for name in matrices if not (self.stored[name].is_vector or name in taken)]
+        if len(choices := named[:1] or wide or matrices[: len(self.stored) == 1]) == 1:
+            return str(choices[0])
+        raise ValueError(
+            f"{self.path} needs one matrix of numbers, but holds {some_of(self.listing)}: "
+            "name it with --array"
+        )
+
+    def companion(self, matrix: str, usual: tuple[str, ...]) -> str | None:
+        """Return the array with a usual name that belongs to `matrix`, as `Y_src` to `X_src`."""
+        part = [word for word in headings.words(matrix) if word not in headings.FEATURES]
+        for word in usual if part else ():
+            for name in self.stored:
+                if sorted(headings.words(name)) == sorted([word, *part]):
+                    return name
+        is_a_part = _PARTS.intersection(part) and len(part) < len(headings.words(matrix))
+        if is_a_part and self.options.array:
+            return None
+        return next((name for name in map(self.find, usual) if name and name != matrix), None)
+
+    def vector(self, name: str | None) -> list[Any] | None:
+        """Return a vector's values, with whole numbers as int and blanks as None."""
+        if name is None or not self.stored[name].is_vector:
+            return None
+        guards.check_shape(self.path, self.stored[name].size)
+        array = self.load(name)
+        if array.dtype == object and all(isinstance(part, np.ndarray) for part in array.flat):
+            return [plain(value) for part in array.flat for value in part.ravel().tolist()]
+        return list(map(plain, array.ravel().tolist())) if array.dtype.kind in "biufSU" else None
+
+    def labels(self, name: str | None, n_items: tuple[int, ...] = ()) -> list[Any] | None:
+        """Return a vector of labels, or the place of the 1 in each row of a one-hot matrix."""
+        if name is None or (stored := self.stored[name]).is_vector or not stored.is_numeric:
+            return self.vector(name)
+        flags = self.load(name)
+        is_binary = flags.ndim == 2 and np.isin(flags, (0, 1)).all()
+        for rows in (flags, flags.T) if is_binary else ():
+            if (rows.sum(axis=1) <= 1).all() and (not n_items or len(rows) in n_items):
+                return [int(row.argmax()) + self.is_matlab if row.any() else None for row in rows]
+        raise ValueError(
+            f"{self.path}: {name!r} of shape {flags.shape} is neither a vector of labels nor "
+            "one-hot. Name another with --label-column"
+        )
+
+    @property
+    def listing(self) -> list[str]:
+        return [f"{name} {array.shape}".strip() for name, array in self.stored.items()]
+
+
+def one_row_each(matrix: Any, n_rows: int | None, width: int | None) -> Any:
+    """Turn a matrix that has one column per item, as MATLAB's often do."""
+    if matrix.ndim != 2:
+        return matrix
+
+    def fits(shape: tuple[int, ...]) -> bool:
+        return n_rows in (None, shape[0]) and width in (None, shape[1])
+
+    return matrix.T if fits(matrix.shape[::-1]) and not fits(matrix.shape) else matrix
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None if value != value else str(value)
+    return value

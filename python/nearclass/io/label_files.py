@@ -1,0 +1,119 @@
+"""Labels in a file of their own."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearclass.io import arrays
+from nearclass.io.arrays import ArrayFile
+from nearclass.io.atomic import AnyPath
+from nearclass.io.data import Reading
+from nearclass.io.options import Options
+from nearclass.io.tables import open_table
+from nearclass.io.tables.column import Column, as_labels
+from nearclass.io.tables.roles import Roles
+from nearclass.io.tables.table import Table
+
+_PATH_AND_LABEL = re.compile(r"(.+?\.[a-zA-Z]\w{1,3})\s+(.+)")
+_NAME_AND_LABEL = re.compile(r"(\S*\d\S*)\s+(.+)")
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """`items` is None if the labels go by order, and a label is None where it is blank."""
+
+    path: Path
+    items: list[str] | None
+    labels: list[Any]
+    reading: Reading
+
+
+def read_labels(
+    path: AnyPath,
+    *,
+    label_column: str | None = None,
+    item_column: str | None = None,
+    ignore_columns: Any = (),
+    header: bool | None = None,
+    encoding: str | None = None,
+) -> tuple[list[str] | None, list[Any]]:
+    """Return a file's item names (None if it goes by order) and labels (None where blank).
+
+    The options are those of `read_features`.
+    """
+    options = Options.of(
+        label_column=label_column,
+        item_column=item_column,
+        ignore_columns=ignore_columns,
+        header=header,
+        encoding=encoding,
+    )
+    file = labels_in(Path(path), options)
+    return file.items, file.labels
+
+
+def labels_in(path: Path, options: Options) -> LabelFile:
+    if arrays.holds_arrays(path):
+        return _from_arrays(ArrayFile(path, options))
+    table = _split_at_spaces(open_table(path, options).without_totals())
+    roles = Roles.of_labels(table, options)
+    if roles.label:
+        labels = roles.label.labels
+    elif roles.features:
+        labels = _one_hot(table, roles.features)
+    else:
+        raise ValueError(
+            roles.doubt
+            or f"{path} has no column named {options.label_column or 'label'!r}: "
+            "name the labels' column with --label-column"
+        )
+    reading = replace(roles.reading(), ignored={})
+    reading = reading if roles.label else replace(reading, label="one-hot columns")
+    return LabelFile(path, roles.item and table.filled(roles.item), labels, reading)
+
+
+def _from_arrays(file: ArrayFile) -> LabelFile:
+    options = file.options
+    options.check_found(list(filter(file.find, options.names)), file.path, file.listing)
+    usual = [options.label_column] if options.label_column else arrays.LABEL_NAMES
+    name = "" if "" in file.stored else next(filter(None, map(file.find, usual)), None)
+    if (labels := file.labels(name)) is None:
+        raise ValueError(f"{file.path} needs a vector named 'labels', or as --label-column says")
+    item_name = file.find(options.item_column) or file.companion("", arrays.ITEM_NAMES)
+    items = file.vector(item_name) or []
+    if len(items) != len(labels):
+        return LabelFile(
+            file.path, None, labels, Reading(label=repr(name) if name else "its array")
+        )
+    reading = Reading(label=repr(name), item=repr(item_name))
+    return LabelFile(file.path, list(map(str, items)), labels, reading)
+
+
+def _split_at_spaces(table: Table) -> Table:
+    """Split lines such as `desk lamp/1.jpg 7` and `img1 cat`, but not the label `polar bear`."""
+    first = table.columns[0]
+    if len(table.columns) > 1 or first.holds_vectors:
+        return table
+    pairs = list(map(_PATH_AND_LABEL.fullmatch, first.text))
+    if not all(pairs) and not first.repeats:
+        pairs = list(map(_NAME_AND_LABEL.fullmatch, first.text))
+    if not all(pairs):
+        return table
+    parts = zip(*(pair.groups() for pair in pairs if pair), strict=True)
+    columns = [Column(n, "", pa.chunked_array([cells])) for n, cells in enumerate(parts)]
+    return replace(table, columns=columns)
+
+
+def _one_hot(table: Table, columns: list[Column]) -> list[Any]:
+    flags = table.numbers(columns)
+    if (several := flags.sum(axis=1) > 1).any():
+        raise ValueError(
+            f"{table.path}, line {table.lines[several.argmax()]}: several columns hold a 1, but an "
+            "item has one class. Choose a column with --label-column, or see --ignore-column"
+        )
+    classes = as_labels([re.sub(r"(?i)^(label|class)_", "", column.heading) for column in columns])
+    return [classes[int(np.argmax(row))] if row.any() else None for row in flags]

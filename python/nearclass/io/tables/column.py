@@ -1,0 +1,129 @@
+"""One column of a table, and what its cells hold."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearclass._checks import Floats, Mask
+from nearclass.io.csv_output import unescaped
+from nearclass.io.names import loose
+from nearclass.io.tables import numbers
+
+SAMPLE_ROWS = 200
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"})
+
+_CELLS_JUDGED = 25
+
+
+@final
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The cells below one heading.
+
+    Attributes:
+        position: Its place in the file, from 0.
+        heading: Empty if it has none.
+        cells: An Arrow array of text, of numbers, or of lists of numbers.
+        stored: In a workbook, the cells that are stored as numbers, and whose text is Python's.
+    """
+
+    position: int
+    heading: str
+    cells: Any
+    stored: Mask | None = None
+
+    def __str__(self) -> str:
+        return repr(self.heading) if self.heading else str(self.position + 1)
+
+    @cached_property
+    def key(self) -> str:
+        return loose(self.heading)
+
+    @cached_property
+    def holds_numbers(self) -> bool:
+        if not self.is_written:
+            return not self._is_nested
+        return mostly(numbers.is_number, self.sample)
+
+    @cached_property
+    def holds_vectors(self) -> bool:
+        return mostly(numbers.is_vector, self.sample) if self.is_written else self._is_nested
+
+    @property
+    def holds_text(self) -> bool:
+        return not (self.holds_numbers or self.holds_vectors) and any(self.sample)
+
+    @cached_property
+    def holds_whole_numbers(self) -> bool:
+        if not self.holds_numbers:
+            return False
+        values = self.first(SAMPLE_ROWS).values()
+        return not (values[np.isfinite(values)] % 1).any()
+
+    @property
+    def is_written(self) -> bool:
+        return bool(pa.types.is_string(self.cells.type))
+
+    @cached_property
+    def sample(self) -> list[str]:
+        return [] if self._is_nested else _as_text(self.cells[:SAMPLE_ROWS])
+
+    @cached_property
+    def text(self) -> list[str]:
+        cells = _as_text(self.cells)
+        tidy = {cell: unicodedata.normalize("NFC", unescaped(cell)) for cell in set(cells)}
+        return [tidy[cell] for cell in cells]
+
+    @property
+    def labels(self) -> list[Any]:
+        return as_labels(self.text)
+
+    @cached_property
+    def repeats(self) -> bool:
+        return pc.count_distinct(self.cells, "all").as_py() < len(self.cells)
+
+    def readings(self) -> Floats:
+        """Return the values with a decimal point and with a decimal comma; NaN where neither."""
+        if not self.is_written:
+            return np.array([numbers.plain_numbers(self.cells)] * 2)
+        values = numbers.readings(self.cells)
+        return values if self.stored is None else np.where(self.stored, values[0], values)
+
+    def values(self) -> Floats:
+        """Return a value for each cell, or NaN, for judging a column. 1,234 is taken as 1.234."""
+        values = numbers.plain_numbers(self.cells)
+        return np.fmin.reduce(self.readings()) if values is None else values
+
+    def first(self, n_rows: int) -> "Column":
+        stored = None if self.stored is None else self.stored[:n_rows]
+        return replace(self, cells=self.cells[:n_rows], stored=stored)
+
+    @property
+    def _is_nested(self) -> bool:
+        return bool(pa.types.is_nested(self.cells.type))
+
+
+def mostly(test: Any, cells: list[str]) -> bool:
+    """Say whether at least half of the first cells that are filled in pass the test."""
+    given = [cell for cell in cells if cell.lower() not in MISSING][:_CELLS_JUDGED]
+    return sum(map(bool, map(test, given))) * 2 >= len(given) > 0
+
+
+def as_labels(cells: list[str]) -> list[Any]:
+    """Return labels as integers if all are (pandas writes 3.0 beside a blank), else as text."""
+    distinct = set(cells) - {""}
+    whole = {cell: re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0*)?", cell) for cell in distinct}
+    labels: dict[str, Any] = {cell: int(number[1]) for cell, number in whole.items() if number}
+    if len(labels) < len(distinct):
+        labels = {cell: " ".join(cell.split()) for cell in distinct}
+    return [labels.get(cell) for cell in cells]
+
+
+def _as_text(cells: Any) -> list[str]:
+    return ["" if cell is None or cell != cell else str(cell) for cell in cells.to_pylist()]

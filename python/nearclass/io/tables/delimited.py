@@ -1,0 +1,68 @@
+"""Delimited text as rows of cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from nearclass.io.guards import MAX_LINE_BYTES
+from nearclass.io.tables.grid import Row, Rows
+from nearclass.io.tables.numbers import is_number
+from nearclass.io.text import TextFile
+
+_SAMPLE_LINES = 40
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+def read_rows(path: Path, encoding: str | None) -> Rows:
+    file = TextFile(path, encoding)
+    with closing(file.lines()) as lines:
+        sample = list(islice(filter(str.strip, lines), _SAMPLE_LINES))
+    hint = sample and _EXCEL_HINT.fullmatch(sample[0])
+    delimiter = hint[1] if hint else _delimiter("".join(sample))
+    return Rows(path, lambda: _rows(file, delimiter), file.encoding)
+
+
+def _delimiter(sample: str) -> str:
+    """Return the mark that splits most lines alike. Commas lose a tie: they may be decimal.
+
+    csv.Sniffer and CleverCSV both take the commas in labels and numbers for the delimiter.
+    """
+    lines = re.sub(r'"[^"]*"', "_", sample).splitlines()
+
+    def evenness(mark: str) -> int:
+        counts = Counter(line.strip().rstrip(mark).count(mark) for line in lines)
+        return max((n for count, n in counts.items() if count), default=0)
+
+    best = max("\t;,|", key=evenness)
+    ends = [line.split()[-2:] for line in lines]
+    spaced = sum(len(end) == 2 and all(map(is_number, end)) for end in ends)
+    is_spaced = evenness(best) <= max(len(lines) / 2, 1) and spaced > len(lines) / 2
+    return " " if is_spaced and best not in lines[-1] else best if evenness(best) else ","
+
+
+def _rows(file: TextFile, delimiter: str) -> Generator[Row, None, None]:
+    line, usual_limit = 1, csv.field_size_limit(MAX_LINE_BYTES)  # a cell may hold a long vector
+    try:
+        with closing(file.lines()) as lines:
+            # np.savetxt starts its header with "# ".
+            bare = (text.lstrip("# ") for text in lines) if delimiter == " " else lines
+            reader = csv.reader(bare, delimiter=delimiter, skipinitialspace=True)
+            for cells in reader:
+                if reader.line_num > line and any(_swallows_rows(c, delimiter) for c in cells):
+                    raise csv.Error("a quotation mark is not closed on this line")
+                if cells and not (line == 1 and cells[0].lower().startswith("sep=")):
+                    yield Row(line, cells)
+                line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{file.path}, line {line}: {error}") from None
+    finally:
+        csv.field_size_limit(usual_limit)
+
+
+def _swallows_rows(cell: str, delimiter: str) -> bool:
+    later_lines = "".join(cell.splitlines()[1:])
+    return delimiter in later_lines and not re.fullmatch(r"\w*[\[(][^/]*[\])]", cell)

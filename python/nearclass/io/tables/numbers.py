@@ -1,0 +1,73 @@
+"""Numbers and vectors, as people and programs write them in a cell."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearclass._checks import Floats
+
+# These patterns are read by both Python and Arrow.
+_RESPELLINGS = {
+    "^(true|yes)$": "1",
+    "^(false|no)$": "0",
+    "[−–]": "-",
+    "[\xa0\u202f\u2009’']": " ",
+}
+_NOTATIONS = {
+    mark: rf"^[+-]?(([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(e[+-]?[0-9]+)?"
+    rf"|[1-9][0-9]{{0,2}}([{other} ][0-9]{{3}})+([{mark}][0-9]*)?) *%?$"
+    for mark, other in (".,", ",.")
+}
+_NUMBER = re.compile("|".join(_NOTATIONS.values()))
+_VECTOR = re.compile(
+    r"(tensor\(|array\()?[\[({]+\s*(np\.\w+\()?[-+.\d]+(e[-+]?\d+)?([,;\s)]|[\]}]+$)"
+    r"|([-+]?\d[-+.\de]*[,;\s]+){3,}[-+.\de]+$",
+    re.IGNORECASE,
+)
+_AROUND_NUMBERS = r"np\.\w+|tensor|array|\w+=[\w.':<>]+|[\[\](){}]"
+
+
+def is_number(cell: str) -> bool:
+    cell = cell.lower()
+    if _NUMBER.match(cell):
+        return True
+    for pattern, plain in _RESPELLINGS.items():
+        cell = re.sub(pattern, plain, cell)
+    return bool(_NUMBER.match(cell))
+
+
+def is_vector(cell: str) -> bool:
+    return bool(_VECTOR.match(cell)) and not is_number(cell)
+
+
+def plain_numbers(cells: Any) -> Floats | None:
+    """Return cells that are all written as a program writes numbers, or else None."""
+    with suppress(pa.ArrowInvalid):
+        return pc.cast(cells, pa.float64(), safe=False).to_numpy()
+    return None
+
+
+def readings(cells: Any) -> Floats:
+    """Return the values with a decimal point and with a decimal comma, as two rows; else NaN."""
+    cells = pc.ascii_lower(cells)
+    if pc.any(pc.match_substring_regex(cells, "|".join(_RESPELLINGS))).as_py():
+        for pattern, plain in _RESPELLINGS.items():
+            cells = pc.replace_substring_regex(cells, pattern, plain)
+    both = []
+    for mark, other in (".,", ",."):
+        digits = pc.if_else(pc.match_substring_regex(cells, _NOTATIONS[mark]), cells, None)
+        for old, new in ((other, ""), (" ", ""), ("%", ""), (mark, ".")):
+            digits = pc.replace_substring(digits, old, new)
+        both.append(pc.cast(digits, pa.float64()).to_numpy())
+    return np.array(both) / np.where(pc.ends_with(cells, "%").to_numpy(), 100, 1)
+
+
+def split_vectors(cells: Any) -> Any:
+    """Turn lists as JSON, NumPy and torch print them into lists of cells."""
+    separator = ";" if ";" in cells[0].as_py() else ","
+    bare = pc.replace_substring_regex(cells, f"{_AROUND_NUMBERS}|{separator}", " ")
+    return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(bare))

@@ -1,0 +1,124 @@
+"""Tables whose cells have types: Parquet and JSON."""
+
+import json
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearclass.io import guards
+from nearclass.io.guards import RefusalError
+from nearclass.io.tables.column import Column
+from nearclass.io.tables.table import Table
+from nearclass.io.text import TextFile, plain_suffix
+
+
+def read_parquet(path: Path) -> Table:
+    from pyarrow.parquet import ParquetFile
+
+    with guards.parsing(path, "a Parquet file"), ParquetFile(path) as file:
+        about = file.metadata
+        guards.check_shape(path, about.num_rows, about.num_columns)
+        groups = [about.row_group(n) for n in range(about.num_row_groups)]
+        chunks = [group.column(n) for group in groups for n in range(about.num_columns)]
+        n_bytes = sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks)
+        guards.check_size(path, n_bytes, guards.MAX_ARRAY_BYTES)
+        # A text that is stored once may stand in every row, so measure that while reading.
+        batches, allowance = [], guards.Allowance(path)
+        for batch in file.iter_batches(max(about.num_rows // 1000, 256), use_threads=False):
+            allowance.take(batch.nbytes)
+            batches.append(batch)
+        return _table(path, pa.Table.from_batches(batches, file.schema_arrow))
+
+
+def read_json(path: Path, encoding: str | None) -> Table:
+    file = TextFile(path, encoding, guards.MAX_JSON_BYTES)
+    with (
+        guards.parsing(path, "a table in JSON"),
+        closing(file.lines(guards.MAX_JSON_BYTES)) as text,
+    ):
+        if plain_suffix(path) == ".json":
+            content = json.loads("".join(text))
+        else:
+            content = [_parsed(line, n, path) for n, line in enumerate(text, 1) if line.strip()]
+        columns = {name: _array(cells) for name, cells in _json_columns(content, path).items()}
+        return _table(path, pa.table(columns))
+
+
+def _parsed(line: str, number: int, path: Path) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise RefusalError(f"{path}, line {number}: this is not JSON: {error.msg}") from None
+
+
+def _json_columns(content: Any, path: Path) -> dict[str, list[Any]]:
+    """Take records, columns, a list of labels or pairs, or a mapping between items and labels."""
+    if isinstance(content, list):
+        if all(isinstance(row, dict) for row in content):
+            names = dict.fromkeys(name for row in content for name in row)
+            guards.check_size(path, 8 * len(names) * len(content), guards.MAX_JSON_BYTES)
+            return {name: [row.get(name) for row in content] for name in names}
+        if all(isinstance(row, list) and len(row) == 2 for row in content):
+            return {"path": [row[0] for row in content], "label": [row[1] for row in content]}
+        return {"label": content}
+    if "labels" in content and set(content) <= {"labels", "classes"}:
+        columns, classes = _json_columns(content["labels"], path), content.get("classes")
+        if classes:  # the labels are positions in that list
+            name_of = dict(enumerate(classes)) | {name: name for name in [None, *classes]}
+            columns["label"] = [name_of[label] for label in columns["label"]]
+        return columns
+    values = list(content.values())
+    if not any(isinstance(value, (list, dict)) for value in values):
+        return {"path": list(content), "label": values}
+    if all(isinstance(value, dict) for value in values) and "label" in values[0]:
+        return {"path": list(content)} | _json_columns(values, path)
+    if "label" in content or "labels" in content:
+        return {name: [*c.values()] if isinstance(c, dict) else c for name, c in content.items()}
+    if all(isinstance(v, list) and all(isinstance(item, str) for item in v) for v in values):
+        labels = [label for label, items in content.items() for _ in items]
+        return {"path": [item for items in values for item in items], "label": labels}
+    raise RefusalError(f"{path} is not a table: it needs a record for each item, or item: label")
+
+
+def _array(cells: list[Any]) -> Any:
+    is_mixed = {str} < {type(cell) for cell in cells if cell is not None}
+    return pa.array([None if c is None else str(c) for c in cells] if is_mixed else cells)
+
+
+def _table(path: Path, content: Any) -> Table:
+    if not content.num_rows or not content.num_columns:
+        raise RefusalError(f"{path} is empty")
+    content.validate(full=True)
+    allowance = guards.Allowance(path)
+    content = content.flatten()  # Hugging Face keeps an image as its bytes and its path
+    names = ["" if name.startswith("__index_level_") else name for name in content.column_names]
+    columns = [
+        Column(position, name.strip(), _plain(cells, allowance))
+        for position, (name, cells) in enumerate(zip(names, content.columns, strict=True))
+    ]
+    return Table(path, columns, np.arange(1, content.num_rows + 1))
+
+
+def _plain(cells: Any, allowance: guards.Allowance) -> Any:
+    """Return numbers and lists of numbers as they are, and the rest as text, or else blank."""
+    types = pa.types
+    if types.is_dictionary(cells.type):
+        longest = max(
+            pc.max(pc.binary_length(c.dictionary.cast(pa.string()))).as_py() or 0
+            for c in cells.chunks
+        )
+        allowance.take(longest * len(cells))
+        cells = cells.cast(cells.type.value_type)
+    kind = getattr(cells.type, "value_type", cells.type)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        return cells
+    if types.is_nested(cells.type) and types.is_string(kind):
+        with suppress(pa.ArrowInvalid):  # numbers in quotation marks, or else tags
+            return cells.cast(pa.list_(pa.float64()))
+    if types.is_nested(cells.type) or "binary" in str(kind):
+        return pa.chunked_array([[""] * len(cells)])
+    return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))

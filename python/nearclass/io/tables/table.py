@@ -1,0 +1,167 @@
+"""A table's columns, and their cells as numbers."""
+
+import re
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearclass._checks import Floats, Ints
+from nearclass.io.names import loose
+from nearclass.io.options import is_position
+from nearclass.io.tables import numbers
+from nearclass.io.tables.column import Column
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_MEAN = re.compile(r"(mean|average|avg)\b", re.IGNORECASE)
+_COLUMNS_SUMMED = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The `columns` that are not blank, each row's line in the file, and a text's encoding."""
+
+    path: Path
+    columns: list[Column]
+    lines: Ints
+    encoding: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def has_header(self) -> bool:
+        return any(column.heading for column in self.columns)
+
+    def find(self, name: str) -> Column | None:
+        """Return the column with this heading, or else with this number, from 1 or from -1."""
+        found = [column for column in self.columns if column.heading == name] or [
+            column for column in self.columns if column.heading and column.key == loose(name)
+        ]
+        if len(found) > 1:
+            raise ValueError(f"{self.path} has {len(found)} columns named {name!r}")
+        if not found and is_position(name):
+            position = int(name) - 1 if int(name) > 0 else self.columns[-1].position + 1 + int(name)
+            found = [column for column in self.columns if column.position == position]
+        return found[0] if found else None
+
+    def filled(self, column: Column) -> list[str]:
+        if "" in column.text:
+            raise self._error(column.text.index(""), column, "the cell is empty")
+        return column.text
+
+    def numbers(self, columns: list[Column]) -> Floats:
+        """Return those columns as a matrix, or name the first cell that is no number."""
+        if not columns:
+            raise ValueError(f"{self.path} has no columns of numbers")
+        if columns[0].holds_vectors:
+            return self._vectors(columns[0])
+        matrix: Floats = np.empty((len(self), len(columns)), order="F")
+        for position, column in enumerate(columns):
+            if (values := numbers.plain_numbers(column.cells)) is None:
+                matrix = self._in_any_notation(columns)
+                break
+            matrix[:, position] = values
+        if not (finite := np.isfinite(matrix)).all():
+            row, position = divmod(int(finite.argmin()), len(columns))
+            cell = columns[position].text[row][:40]
+            cause = "is too large" if numbers.is_number(cell) else "is not a number"
+            remedy = ". Mend it, or leave the column out with --ignore-column"
+            cause = f"{cell!r} {cause}" if cell else "the cell is empty"
+            raise self._error(row, columns[position], cause + remedy)
+        return matrix
+
+    def without_totals(self) -> "Table":
+        """Leave out the last rows, with a warning, while they sum up the others."""
+        n_rows = len(self)
+        while n_rows > 2 and self._sums_up(n_rows - 1):
+            n_rows -= 1
+            name = next((c.text[n_rows] for c in self.columns if c.holds_text), "")
+            message = f"line {self.lines[n_rows]} ({name}) is a total or a mean, so it is left out"
+            warnings.warn(f"{self.path}: {message}", stacklevel=4)
+        return self if n_rows == len(self) else self._first(n_rows)
+
+    def _first(self, n_rows: int) -> "Table":
+        columns = [column.first(n_rows) for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[:n_rows])
+
+    def _sums_up(self, row: int) -> bool:
+        """`Total` is enough by itself. Any other name might be a class, so the numbers decide."""
+        texts = [c for c in self.columns if c.is_written and not c.holds_vectors]
+        named = [(c, c.cells[row].as_py()) for c in texts]
+        named = [(c, name) for c, name in named if name and not numbers.is_number(name)]
+        if len(named) > 1 or any(c.text.count(name) > 1 for c, name in named):
+            return False
+        name = named[0][1] if named else ""
+        if _TOTAL.fullmatch(name):
+            return True
+        if not (named or any(c.holds_text for c in texts)):
+            return False
+        summed = [c for c in self.columns if c.holds_numbers][:_COLUMNS_SUMMED]
+        is_mean, matches = bool(_MEAN.match(name)), []
+        for column in summed:
+            values = column.values()
+            if np.isfinite(values[: row + 1]).all() and np.count_nonzero(values[:row]) > 2:
+                expected = values[:row].sum() / (row if is_mean else 1)
+                matches.append(np.isclose(values[row], expected, rtol=1e-3, atol=is_mean * 5e-3))
+        return sum(matches) > max(len(matches) / 2, 1 - is_mean)
+
+    def _in_any_notation(self, columns: list[Column]) -> Floats:
+        """Read 1,234 and 1.234 as the column's clear numbers suggest, or else the table's."""
+        both = np.stack([column.readings() for column in columns], axis=-1)
+        valid = ~np.isnan(both)
+        clear = valid & ~valid[::-1]
+        unclear = valid.all(axis=0) & (both[0] != both[1])
+        values = np.where(valid[0], both[0], both[1])
+        if not unclear.any():
+            return values
+        # A separator of thousands is believed only where some clear number has one.
+        groups = any(
+            _contains(column, other)[clear[mark, :, position]].any()
+            for position, column in enumerate(columns)
+            for mark, other in enumerate(",.")
+        )
+        for position in np.flatnonzero(unclear.any(axis=0)):
+            column, rows = columns[position], unclear[:, position]
+            used: Any = clear[:, :, position].any(axis=1)
+            used = used if used.any() else clear.any(axis=(1, 2))
+            mark = int(used[1])
+            doubtful = rows if used.all() else rows & ~(_contains(column, ".,"[mark]) | groups)
+            if doubtful.any():
+                raise self._error(
+                    row := int(doubtful.argmax()),
+                    column,
+                    f"{column.text[row]!r} could have a decimal mark or a thousands separator: "
+                    "save the table with decimal points and no separators",
+                )
+            values[rows, position] = both[mark, rows, position]
+        return values
+
+    def _vectors(self, column: Column) -> Floats:
+        cells = numbers.split_vectors(column.cells) if column.is_written else column.cells
+        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+        if (odd := lengths != (width := int(np.median(lengths)))).any() or not width:
+            row = int(odd.argmax())
+            raise self._error(row, column, f"{lengths[row]} values, where most rows have {width}")
+        flat = pc.list_flatten(cells)
+        values = flat.to_numpy() if flat.type == pa.float32() else numbers.plain_numbers(flat)
+        values = numbers.readings(flat)[0] if values is None else values
+        if not (finite := np.isfinite(values)).all():
+            cell = flat[first := int(finite.argmin())].as_py()
+            hint = ": the vector was cut short when it was printed" if cell == "..." else ""
+            raise self._error(first // width, column, f"{cell!r} is not a number{hint}")
+        return np.array(values).reshape(len(self), width)
+
+    def _error(self, row: int, column: Column, cause: str) -> ValueError:
+        names = (c.text[row] for c in self.columns if c.holds_text and c is not column)
+        owner = next(filter(None, names), "")
+        place = f"line {self.lines[row]}" + (f" ({owner[:40]})" if owner else "")
+        return ValueError(f"{self.path}, {place}, column {column}: {cause}")
+
+
+def _contains(column: Column, mark: str) -> Any:
+    return pc.match_substring(pc.cast(column.cells, pa.string()), mark).fill_null(False).to_numpy()
