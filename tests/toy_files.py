@@ -84,6 +84,7 @@ TABLES = {
 ARRAYS = {
     "a.npz": lambda path, arrays: np.savez_compressed(path, **arrays),
     "a.mat": lambda path, arrays: savemat(path, arrays, do_compression=True),
+    "plain.mat": savemat,
     "v4.mat": lambda path, arrays: savemat(path, arrays, format="4"),
     "v73.mat": write_mat73,
     "sparse.mat": write_sparse_mat,

@@ -137,10 +137,10 @@ def test_a_network_that_needs_more_packages_names_them(tmp_path, config, process
 
 
 def test_timms_swin(tmp_path):
-    timm = pytest.importorskip("timm")
+    pytest.importorskip("timm")
     sizes = {"embed_dim": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 1, 1]}
-    network = timm.create_model("swin_tiny_patch4_window7_224", **sizes).eval()
-    timm.models.save_for_hf(network, tmp_path, model_args=sizes, safe_serialization=True)
+    config = hf.TimmWrapperConfig(architecture="swin_tiny_patch4_window7_224", model_args=sizes)
+    config.pretrained_cfg = {"input_size": [3, 224, 224]}
+    (network := hf.TimmWrapperModel(config).eval()).save_pretrained(tmp_path)
     inputs = hf.AutoImageProcessor.from_pretrained(tmp_path)(read_image(IMAGE))
-    tokens = network.forward_features(inputs["pixel_values"]).detach()[0].flatten(0, 1)
-    check_patches(tmp_path, tokens, 7, 7)
+    check_patches(tmp_path, network(**inputs).last_hidden_state.detach()[0].flatten(0, 1), 7, 7)

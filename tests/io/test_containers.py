@@ -1,6 +1,7 @@
 """Layouts that are particular to one kind of array file."""
 
 import os
+import struct
 
 import numpy as np
 import pytest
@@ -87,6 +88,15 @@ def test_matlab_strings(tmp_path, version):
     matio.save_to_mat(tmp_path / "a.mat", {"X": X, "note": strings, "y": strings}, version=version)
     check(read_features(tmp_path / "a.mat"), X, CLASSES)
     assert list(read_mat(tmp_path / "a.mat")) == ["X"]
+
+
+@pytest.mark.parametrize("wrong", [0, 14, 200])
+def test_a_wrong_type_in_an_uncompressed_matlab_file_is_refused(tmp_path, wrong):
+    savemat(path := tmp_path / "a.mat", {"X": cell([X, X])})
+    doubles = struct.pack("<II", 9, X.nbytes)
+    path.write_bytes(path.read_bytes().replace(doubles, struct.pack("<II", wrong, X.nbytes)))
+    with pytest.raises(ValueError, match=r"a\.mat is damaged"):
+        read_features(path)
 
 
 def test_torch_tuples_half_precision_and_code(tmp_path):

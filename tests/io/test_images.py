@@ -142,7 +142,9 @@ def test_a_heic_photo():
         lambda: tiff(np.stack([GREY] * 3), photometric="minisblack", planarconfig="separate"),
         lambda: tiff(np.dstack([GREY] * 3 + [GREY * 0]), photometric="rgb", extrasamples=[0]),
         lambda: tiff(np.rot90(GREY) / 255, extratags=[(0x0112, "H", 1, 6)]),
-        lambda: pytest.importorskip("imagecodecs").png_encode(np.dstack([GREY] * 3) * np.uint16(4)),
+        lambda: pytest.importorskip("imagecodecs").png_encode(
+            np.dstack([GREY] * 3).astype("u2") * 4
+        ),
     ],
 )
 def test_a_scientific_image_is_a_visible_picture(content):

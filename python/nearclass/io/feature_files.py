@@ -85,7 +85,9 @@ def _from_table(path: Path, options: Options) -> FeatureSet:
         features,
         roles.item.text if roles.item else positions(len(table)),
         roles.label and roles.label.labels,
-        [c.heading for c in roles.features] if table.has_header and first.holds_numbers else None,
+        [c.heading for c in roles.features]
+        if table.has_header and not first.holds_vectors
+        else None,
         path,
         reading=roles.reading(where),
     )

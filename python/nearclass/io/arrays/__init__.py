@@ -86,7 +86,8 @@ class ArrayFile:
         is_a_part = _PARTS.intersection(part) and len(part) < len(headings.words(matrix))
         if is_a_part and self.options.array:
             return None
-        return next((name for name in map(self.find, usual) if name and name != matrix), None)
+        found = [name for name in map(self.find, usual) if name and name != matrix]
+        return min(found, key=lambda name: not self.stored[name].is_vector, default=None)
 
     def vector(self, name: str | None) -> list[Any] | None:
         """Return a vector's values, with whole numbers as int and blanks as None."""
@@ -107,6 +108,8 @@ class ArrayFile:
         for rows in (flags, flags.T) if is_binary else ():
             if (rows.sum(axis=1) <= 1).all() and (not n_items or len(rows) in n_items):
                 return [int(row.argmax()) + self.is_matlab if row.any() else None for row in rows]
+        if self.options.label_column is None:
+            return None
         raise ValueError(
             f"{self.path}: {name!r} of shape {flags.shape} is neither a vector of labels nor "
             "one-hot. Name another with --label-column"

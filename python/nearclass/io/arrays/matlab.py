@@ -16,7 +16,11 @@ from nearclass.io.arrays.stored import Stored
 from nearclass.io.atomic import AnyPath
 from nearclass.io.guards import Allowance, RefusalError, check_regular, parsing
 
-_HEADER_BYTES, _TAG_BYTES, _COMPRESSED = 128, 8, 15  # of the formats v5 to v7
+# Of the formats v5 to v7.
+_HEADER_BYTES, _TAG_BYTES = 128, 8
+_MATRIX, _COMPRESSED, _PLAIN_TYPES = 14, 15, {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
+_SPARSE, _PLAIN_CLASSES, _COMPLEX = 5, range(4, 16), 0x800
+
 _NOT_NUMBERS = ("char", "cell", "struct", "object", "function", "opaque")
 
 
@@ -49,7 +53,8 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
     from scipy.io import matlab
 
     def load(piece: io.BytesIO, name: str, shape: tuple[int, ...]) -> Any:
-        allowance.take(max(_unpacked_size(piece.getbuffer()), math.prod(shape)), repr(name))
+        n_bytes = 0 if is_v4 else _unpacked_size(piece.getbuffer())
+        allowance.take(max(n_bytes, math.prod(shape)), repr(name))
         return _from_classic(matlab.loadmat(piece, variable_names=[name])[name], allowance)
 
     with path.open("rb") as file:
@@ -66,13 +71,31 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
 
 
 def _unpacked_size(piece: memoryview) -> int:
-    """A compressed variable begins with a tag that gives its real size."""
+    """Check a variable, and return its size. If it is compressed, its first tag gives that."""
     order: Any = "little" if piece[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else "big"
     element = piece[_HEADER_BYTES:]
     if int.from_bytes(element[:4], order) != _COMPRESSED:
+        _check_tags(element[_TAG_BYTES:], order)
         return len(element)
     tag = zlib.decompressobj().decompress(element[_TAG_BYTES:4096], _TAG_BYTES)
     return int.from_bytes(tag[4:], order)
+
+
+def _check_tags(matrix: memoryview, order: Any) -> None:
+    """SciPy crashes on a wrong type of data, and nothing else guards an uncompressed variable."""
+    types, position = [], 0
+    while position < len(matrix):
+        kind, size = (int.from_bytes(matrix[n : n + 4], order) for n in (position, position + 4))
+        kind, size = (kind & 0xFFFF, 0) if kind >> 16 else (kind, size)  # data within the tag
+        if kind == _MATRIX:
+            _check_tags(matrix[position + _TAG_BYTES :][:size], order)
+        types.append(kind)
+        position += _TAG_BYTES + size + -size % 8
+    flags = int.from_bytes(matrix[_TAG_BYTES : _TAG_BYTES + 4], order)
+    if flags & 0xFF in _PLAIN_CLASSES:
+        n_parts = 4 + 2 * (flags & 0xFF == _SPARSE) + bool(flags & _COMPLEX)
+        if len(types) < n_parts or not _PLAIN_TYPES.issuperset(types):
+            raise ValueError("a variable's data have no known type")
 
 
 def _from_classic(value: Any, allowance: Allowance) -> NDArray[Any] | None:

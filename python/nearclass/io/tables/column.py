@@ -110,9 +110,9 @@ class Column:
 
 
 def mostly(test: Any, cells: list[str]) -> bool:
-    """Say whether at least half of the first cells that are filled in pass the test."""
+    """Say whether most of the first cells that are filled in pass the test."""
     given = [cell for cell in cells if cell.lower() not in MISSING][:_CELLS_JUDGED]
-    return sum(map(bool, map(test, given))) * 2 >= len(given) > 0
+    return sum(map(bool, map(test, given))) * 2 > len(given)
 
 
 def as_labels(cells: list[str]) -> list[Any]:

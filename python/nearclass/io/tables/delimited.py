@@ -9,18 +9,18 @@ from itertools import islice
 from pathlib import Path
 
 from nearclass.io.guards import MAX_LINE_BYTES
+from nearclass.io.tables.column import SAMPLE_ROWS
 from nearclass.io.tables.grid import Row, Rows
 from nearclass.io.tables.numbers import is_number
 from nearclass.io.text import TextFile
 
-_SAMPLE_LINES = 40
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
 def read_rows(path: Path, encoding: str | None) -> Rows:
     file = TextFile(path, encoding)
     with closing(file.lines()) as lines:
-        sample = list(islice(filter(str.strip, lines), _SAMPLE_LINES))
+        sample = list(islice(filter(str.strip, lines), SAMPLE_ROWS))
     hint = sample and _EXCEL_HINT.fullmatch(sample[0])
     delimiter = hint[1] if hint else _delimiter("".join(sample))
     return Rows(path, lambda: _rows(file, delimiter), file.encoding)
@@ -38,7 +38,7 @@ def _delimiter(sample: str) -> str:
         return max((n for count, n in counts.items() if count), default=0)
 
     best = max("\t;,|", key=evenness)
-    ends = [line.split()[-2:] for line in lines]
+    ends = [line.rsplit(maxsplit=2)[-2:] for line in lines]
     spaced = sum(len(end) == 2 and all(map(is_number, end)) for end in ends)
     is_spaced = evenness(best) <= max(len(lines) / 2, 1) and spaced > len(lines) / 2
     return " " if is_spaced and best not in lines[-1] else best if evenness(best) else ","

@@ -107,7 +107,7 @@ class _FirstRows:
         if len(words) * 2 > len(above) or (above and len(words) == len(above) - (cells[0] == "")):
             return bool(words)
         digits = [cell for cell in cells if is_number(cell)]
-        if len(digits) < 2 or not counts_up(digits):
+        if len(digits) <= bool(cells[0]) or not counts_up(digits):
             return False
         fractions = (self._numbers(self._body) % 1 > 0).any(axis=1)
         is_unlike = len(self._rows) > _ROWS_TO_COMPARE and fractions.all()

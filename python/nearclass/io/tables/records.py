@@ -22,13 +22,10 @@ def read_parquet(path: Path) -> Table:
     with guards.parsing(path, "a Parquet file"), ParquetFile(path) as file:
         about = file.metadata
         guards.check_shape(path, about.num_rows, about.num_columns)
-        groups = [about.row_group(n) for n in range(about.num_row_groups)]
-        chunks = [group.column(n) for group in groups for n in range(about.num_columns)]
-        n_bytes = sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks)
-        guards.check_size(path, n_bytes, guards.MAX_ARRAY_BYTES)
-        # A text that is stored once may stand in every row, so measure that while reading.
+        guards.Allowance(path).take(4 * about.num_rows * about.num_columns)
+        # Lists and repeated texts show their size only as they are read.
         batches, allowance = [], guards.Allowance(path)
-        for batch in file.iter_batches(max(about.num_rows // 1000, 256), use_threads=False):
+        for batch in file.iter_batches(about.num_rows // 100 + 16, use_threads=False):
             allowance.take(batch.nbytes)
             batches.append(batch)
         return _table(path, pa.Table.from_batches(batches, file.schema_arrow))

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nearclass._checks import Floats
 from nearclass.io import headings
 from nearclass.io.data import Reading
 from nearclass.io.names import loose
 from nearclass.io.options import Options, is_position
 from nearclass.io.tables.column import Column, mostly
 from nearclass.io.tables.header import counts_up, is_file_name
-from nearclass.io.tables.numbers import split_vectors
+from nearclass.io.tables.numbers import is_number, split_vectors
 from nearclass.io.tables.table import Table
 
 AS_ASKED, AS_FITTED = "as asked", "as in fitting"
@@ -202,41 +203,37 @@ class Roles:
         if self.item or self.options.item_column in self.found:
             return
         headed = [c for key in (*headings.NAMES, *headings.NUMBERS, "") for c in self._headed(key)]
-        # An `index` or a `row` with repeats is a measurement.
-        headed = [
-            c for c in headed if _can_name(c) and not (c.key in ("index", "row") and c.repeats)
-        ]
+        headed = [column for column in headed if _can_name(column) and not _is_measured(column)]
         distinct = [c for c in unheaded if not c.repeats and not mostly(_DATE.fullmatch, c.sample)]
         self.item = next(iter(headed + distinct), None)
 
     def _ignore_bookkeeping(self) -> None:
-        for column in self._free():
-            if column.holds_vectors:
-                continue
+        for column in (column for column in self._free() if not column.holds_vectors):
             is_split = column.holds_text and all(map(_SPLIT.fullmatch, set(column.text) - {""}))
-            if is_split or column.key in headings.SPLITS:
+            if is_split or (column.key in headings.SPLITS and _can_name(column)):
                 self.ignored[column] = "a split"
             elif column.key in headings.DATES or mostly(_DATE.fullmatch, column.sample[:3]):
                 self.ignored[column] = "a date"
-            elif self._is_id(column) and (self.label or len(self._free()) > 1):
-                self.ignored[column] = "an id"
+        if len(free := self._free()) > 1 or self.label:  # a lone `species_id` is the label
+            self.ignored |= {column: "an id" for column in free if self._is_id(column)}
 
     def _is_id(self, column: Column) -> bool:
-        is_headed = headings.words(column.heading)[-1:] == ["id"] or (
-            column.key in headings.NUMBERS
-            and not (column.key in ("index", "row") and column.repeats)
-        )
-        if is_headed or (column.holds_numbers and column in self._headed("")):
+        is_first, n_rows = column is self.table.columns[0], len(self.table)
+        if (
+            headings.words(column.heading)[-1:] == ["id"]
+            or (column.key in headings.NUMBERS and not _is_measured(column))
+            or (is_first and not column.heading and self.table.has_header)
+        ):
             return column.holds_whole_numbers
-        n_rows = len(self.table)
-        if column is self.table.columns[0] and n_rows > 3 and counts_up(column.sample):
+        if is_first and n_rows > 3 and counts_up(column.sample):
             return True
-        could_count = n_rows >= _FEW_ROWS and all(map(str.isdecimal, column.sample))
-        return could_count and not column.repeats and np.ptp(column.values()) == n_rows - 1
+        could_count = n_rows >= _FEW_ROWS and column.holds_numbers and column.sample[0].isdecimal()
+        return could_count and not column.repeats and _is_a_range(column.values())
 
     def _widest_features(self) -> list[Column]:
         """Return the columns of numbers, or one of vectors that is so headed or holds more."""
-        scalars = [column for column in self._free() if column.holds_numbers]
+        # One number in a column makes its other cells errors, not remarks.
+        scalars = [c for c in self._free() if c.holds_numbers or any(map(is_number, c.sample))]
         vectors = [column for column in self._free() if column.holds_vectors]
         vectors = [c for c in vectors if c.key in headings.FEATURES] or [
             c for c in vectors if _length(c) > len(scalars)
@@ -255,6 +252,15 @@ def _place(column: Column) -> str:
 
 def _can_name(column: Column) -> bool:
     return column.holds_text or column.holds_whole_numbers
+
+
+def _is_measured(column: Column) -> bool:
+    """An `index` or a `row` with repeats is a feature."""
+    return column.key in ("index", "row") and column.repeats
+
+
+def _is_a_range(values: Floats) -> bool:
+    return np.array_equal(np.sort(values), values.min() + np.arange(len(values)))
 
 
 def _same_classes(one: Column, other: Column) -> bool:

@@ -60,19 +60,11 @@ class Table:
             raise ValueError(f"{self.path} has no columns of numbers")
         if columns[0].holds_vectors:
             return self._vectors(columns[0])
-        matrix: Floats = np.empty((len(self), len(columns)), order="F")
+        matrix = np.empty((len(self), len(columns)), order="F")
         for position, column in enumerate(columns):
             if (values := numbers.plain_numbers(column.cells)) is None:
-                matrix = self._in_any_notation(columns)
-                break
-            matrix[:, position] = values
-        if not (finite := np.isfinite(matrix)).all():
-            row, position = divmod(int(finite.argmin()), len(columns))
-            cell = columns[position].text[row][:40]
-            cause = "is too large" if numbers.is_number(cell) else "is not a number"
-            remedy = ". Mend it, or leave the column out with --ignore-column"
-            cause = f"{cell!r} {cause}" if cell else "the cell is empty"
-            raise self._error(row, columns[position], cause + remedy)
+                return self._in_any_notation(columns)
+            matrix[:, position] = self._finite(values, column)
         return matrix
 
     def without_totals(self) -> "Table":
@@ -84,6 +76,16 @@ class Table:
             message = f"line {self.lines[n_rows]} ({name}) is a total or a mean, so it is left out"
             warnings.warn(f"{self.path}: {message}", stacklevel=4)
         return self if n_rows == len(self) else self._first(n_rows)
+
+    def _finite(self, values: Floats, column: Column) -> Floats:
+        if (finite := np.isfinite(values)).all():
+            return values
+        cell = column.text[row := int(finite.argmin())][:40]
+        cause = "is too large" if numbers.is_number(cell) else "is not a number"
+        cause = f"{cell!r} {cause}" if cell else "the cell is empty"
+        raise self._error(
+            row, column, f"{cause}. Mend it, or leave the column out with --ignore-column"
+        )
 
     def _first(self, n_rows: int) -> "Table":
         columns = [column.first(n_rows) for column in self.columns]
@@ -112,7 +114,13 @@ class Table:
 
     def _in_any_notation(self, columns: list[Column]) -> Floats:
         """Read 1,234 and 1.234 as the column's clear numbers suggest, or else the table's."""
-        both = np.stack([column.readings() for column in columns], axis=-1)
+        both = np.empty((2, len(self), len(columns)), order="F")
+        # A column with a bad cell cannot be plain, so those come first and end the work early.
+        for n in np.argsort(
+            [numbers.plain_numbers(c.cells) is not None for c in columns], kind="stable"
+        ):
+            both[:, :, n] = columns[n].readings()
+            self._finite(np.fmin(*both[:, :, n]), columns[n])
         valid = ~np.isnan(both)
         clear = valid & ~valid[::-1]
         unclear = valid.all(axis=0) & (both[0] != both[1])

@@ -25,10 +25,10 @@ def read_rows(path: Path) -> Rows:
         with closing(load_workbook(file, read_only=True, data_only=True)) as book:
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             sheets = {sheet.title: _sheet_rows(sheet, path) for sheet in visible}
-        rows: list[Row] = sheets[title := _only_table(sheets, path)]
+        title = _only_table(sheets, path)
         with closing(load_workbook(file, read_only=True)) as book:
-            _check_formulas(book[title], rows, path)
-    return Rows(path, lambda: (row for row in rows))
+            _check_formulas(book[title], sheets[title], path)
+    return Rows(path, lambda: (row for row in sheets[title]))
 
 
 def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
