@@ -74,6 +74,12 @@ def test_any_table_gives_the_same_model_or_names_the_option(folder, data):
         np.testing.assert_allclose(model.predict_proba(match_columns(later, model)), found)
 
 
+@pytest.mark.parametrize("name", TABLES)
+def test_vectors_may_come_first(folder, name):
+    TABLES[name](folder / name, {"embedding": X.tolist(), "label": CLASSES})
+    np.testing.assert_array_equal(read_features(folder / name).features, X)
+
+
 @pytest.mark.parametrize("name", ARRAYS)
 @given(names=st.sampled_from([("X", "y"), ("FEATURES", "Labels"), ("x_train", "y_train")]))
 def test_any_file_of_arrays_gives_the_same_data(folder, name, names):

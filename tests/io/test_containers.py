@@ -35,8 +35,10 @@ def test_one_of_several_matrices_is_named_and_brings_its_labels(tmp_path, name):
 
 
 def test_the_labels_of_one_part_are_not_given_to_another(tmp_path):
-    np.savez(tmp_path / "a.npz", X=X, y=CODES, X_test=-X)
-    assert read_features(tmp_path / "a.npz", array="X_test").labels is None
+    arrays = {"X": X, "y": CODES, "X_test": X, "query/data": X, "Xt": -X, "Yt": CODES[::-1]}
+    np.savez(path := tmp_path / "a.npz", **arrays)
+    assert [read_features(path, array=name).labels for name in ("X_test", "data")] == [None] * 2
+    check(read_features(path, array="Xt"), -X, CODES[::-1])
 
 
 def test_groups_and_text_in_hdf5(tmp_path):

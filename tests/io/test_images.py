@@ -108,6 +108,10 @@ def test_pillows_own_limit_does_not_apply(monkeypatch):
     np.testing.assert_array_equal(read_image(content), RGB)
 
 
+def codecs():
+    return pytest.importorskip("imagecodecs")
+
+
 def tiff(values, **options):
     content = io.BytesIO()
     pytest.importorskip("tifffile").imwrite(content, values, **options)
@@ -134,6 +138,10 @@ def test_a_heic_photo():
         lambda: tiff(GREY.astype(np.int16) * 8 - 1000),
         lambda: tiff(GREY / 240),
         lambda: tiff(GREY.astype(np.float32) * 1e-6),
+        lambda: tiff(GREY.astype(np.float32) * 1e-9),
+        lambda: tiff(np.where(GREY < 20, 3.4e38, GREY * 2.1)),
+        lambda: tiff(np.dstack([GREY] * 4).astype("u2") * 12, photometric="rgb"),
+        lambda: codecs().jpeg2k_encode(np.dstack([GREY] * 3).astype("u2") * 4),
         lambda: tiff(GREY / 10 - 30),
         lambda: tiff(np.where(GREY < 20, np.nan, GREY * 3.3)),
         lambda: tiff(np.where(GREY < 20, -9999, GREY / 255)),
@@ -142,9 +150,7 @@ def test_a_heic_photo():
         lambda: tiff(np.stack([GREY] * 3), photometric="minisblack", planarconfig="separate"),
         lambda: tiff(np.dstack([GREY] * 3 + [GREY * 0]), photometric="rgb", extrasamples=[0]),
         lambda: tiff(np.rot90(GREY) / 255, extratags=[(0x0112, "H", 1, 6)]),
-        lambda: pytest.importorskip("imagecodecs").png_encode(
-            np.dstack([GREY] * 3).astype("u2") * 4
-        ),
+        lambda: codecs().png_encode(np.dstack([GREY] * 3).astype("u2") * 4),
     ],
 )
 def test_a_scientific_image_is_a_visible_picture(content):
@@ -152,9 +158,12 @@ def test_a_scientific_image_is_a_visible_picture(content):
     assert np.abs(pixels - GREY[:, :, None].astype(int)).mean() < 12
 
 
-def test_too_many_bands_are_named():
+@pytest.mark.parametrize("planar", [1, None])
+def test_too_many_bands_are_named(planar):
     with pytest.raises(UnusableImageError, match="5 bands of uint16"):
-        read_image(tiff(np.ones((8, 8, 5), np.uint16), photometric="minisblack", planarconfig=1))
+        read_image(
+            tiff(np.ones((12, 12, 5), np.uint16), photometric="minisblack", planarconfig=planar)
+        )
 
 
 def test_every_form_in_python_gives_the_same_pixels(tmp_path):

@@ -32,6 +32,10 @@ def lines(template, header=""):
         ("a.csv", lines("{stem}.jpg, {lamp}, {mug}", "filename, lamp, tea mug")),
         ("metadata.jsonl", lines('{{"file_name": "{path}", "label": "{label}"}}')),
         ("a.json", json.dumps([{"image": p, "class": c} for p, c in PAIRS])),
+        ("a.csv", lines("{path},{label}", "img,label") + "\nmug/d.jpg,tea mug"),
+        ("a.csv", lines("{stem},{label}", "img,label") + "\nd,tea mug"),
+        ("list.txt", lines("{path} {label}", "path label")),
+        ("a.json", lines('{{"file_name": "{path}", "label": "{label}"}}').lstrip()),
         ("a.json", json.dumps(dict(PAIRS))),
         ("a.json", json.dumps({"labels": PAIRS})),
         ("a.json", json.dumps({"lamp": PHOTOS[:2], "tea mug": PHOTOS[2:]})),
@@ -56,6 +60,18 @@ def test_unclear_labels_are_refused(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_labels(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "items", "labels"),
+    [
+        ("a.jpg 0 train\nb c.jpg 1 test\n", ["a.jpg", "b c.jpg"], [0, 1]),
+        ('"","x"\n"1","cat"\n"2","cat"\n', ["1", "2"], ["cat", "cat"]),
+    ],
+)
+def test_further_columns_and_rs_row_names(tmp_path, text, items, labels):
+    (tmp_path / "a.txt").write_text(text)
+    assert read_labels(tmp_path / "a.txt") == (items, labels)
 
 
 @pytest.mark.parametrize("labels", [["y", "n", "y"], ["target", "clutter", "target"]])

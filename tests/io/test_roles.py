@@ -78,6 +78,8 @@ def test_two_columns_that_could_be_the_labels_are_listed(read, more):
         ("label_id", CODES, "an id"),
         ("Patient ID", [7, 8] * 12, "an id"),
         ("nr", np.random.default_rng(0).permutation(24), "an id"),
+        ("customerid", range(500, 548, 2), "an id"),
+        ("Unnamed: 0.1", range(500, 548, 2), "an id"),
         ("fold", [0, 1] * 12, "a split"),
         ("part", ["train", "test"] * 12, "a split"),
         ("date", [20240131] * 24, "a date"),
@@ -129,6 +131,16 @@ def test_labels_keep_their_spelling(read, classes):
 def test_a_row_of_totals_is_left_out_and_named(read, last):
     with pytest.warns(UserWarning, match="line 26 .* is a total"):
         assert read(as_csv(table(label=CLASSES)) + last).labels == CLASSES
+
+
+def test_tables_as_r_and_pandas_write_them(read):
+    data = read({"X": range(1, 25)} | table(year=range(1990, 2014), y=["NA", *CODES[1:]]))
+    assert (data.columns, data.labels) == ([*NAMES, "year"], [None, *CODES[1:]])
+    assert read(table(label=[f"{code:.18e}" for code in CODES])).labels == CODES.tolist()
+    assert read(as_csv(table(kind=CLASSES), " ")).labels == CLASSES
+    assert read("0,1,2,3,4,0\n" + as_csv(table(y=CODES)).partition("\n")[2]).items[-1] == "24"
+    with pytest.warns(UserWarning, match="left out: 'notes'"):
+        assert read(table(label=CLASSES, notes=["Good.\nBig, too"] * 24)).labels == CLASSES
 
 
 def test_a_class_called_average_is_kept(read):

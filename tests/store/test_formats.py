@@ -13,7 +13,7 @@ from fixtures.freeze import probabilities
 from model_files import description_of, rewritten
 from nearclass.core.estimator import KINDS
 from nearclass.features import ImageClassifier
-from nearclass.store import format1, format2, format3
+from nearclass.store import format1, format2, format3, format4
 from nearclass.store.archive import Archive
 from nearclass.store.model_file import FORMAT
 from nearclass.store.values import Encoder, decode
@@ -81,7 +81,8 @@ def test_a_model_adapts_again_from_its_fitted_state(path):
 def test_estimators_that_do_not_predict_load_too(folder, tmp_path):
     found = {p.stem: saved_again(nc.load(p), tmp_path) for p in (folder / "others").iterdir()}
     assert found["VisualWords"].transform(np.ones((2, 6))).shape == (2, 5)
-    assert found["DeepFeatures"]._projected == (folder.name >= "format-4")
+    use = {"projected": folder.name >= "format-4", "any_pooler": folder.name < "format-5"}
+    assert found["DeepFeatures"]._use == use
     assert found["SURF"].upright is False
     assert len(found["DeepFeatures"].revision_) == 40
     assert repr(found["unfitted"]) == repr(
@@ -139,15 +140,13 @@ def test_any_renamed_dropped_or_added_field_is_refused_by_name(path, tmp_path):
     assert accepted == (["revision_"] if path == ROOT / "format-1/others/DeepFeatures.npz" else [])
 
 
-@each(sorted(ROOT.glob("format-[123]/[A-Z]*.npz")))
+@each(sorted(ROOT.glob("format-[1234]/[A-Z]*.npz")))
 def test_upgrading_leaves_its_input_alone(path):
     with path.open("rb") as file:
         archive = Archive(file)
         old = decode(archive.description["model"], archive.array, "model")
     before = copy.deepcopy(old)
-    upgrade = {"format-1": format1, "format-2": format2, "format-3": format3}[
-        path.parent.name
-    ].upgrade
+    upgrade = (format1, format2, format3, format4)[int(path.parent.name[-1]) - 1].upgrade
     first, second = (Encoder().encode(upgrade(old), "model") for _ in range(2))
     assert first == second
     assert repr(old) == repr(before)

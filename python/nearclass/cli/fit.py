@@ -187,10 +187,13 @@ def _read_names(text: str, encoding: str | None) -> Any:
 def _check_classes(labels: list[Any], where: str) -> None:
     from nearclass._checks import some_of
     from nearclass.io.names import loose
+    from nearclass.io.tables.column import MISSING
 
     classes = sorted(set(labels))
     if len(classes) < 2:
         raise ValueError(f"{where} has only the class {classes[0]!r}: at least 2 are needed")
+    if marks := [name for name in classes if str(name).lower() in MISSING]:
+        say(f"These are taken as classes, not as missing labels: {some_of(marks)}")
     spellings = Counter(map(loose, classes))
     if alike := [name for name in classes if spellings[loose(name)] > 1]:
         say(f"These are taken as different classes, though spelt alike: {some_of(alike)}")

@@ -114,7 +114,6 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.three_d_array = self._kind.takes == "bags"
         return tags
 

@@ -119,6 +119,11 @@ class Estimator(BaseEstimator, Generic[Fitted, Adapted]):
     def __sklearn_is_fitted__(self) -> bool:
         return self._records.fitted is not None
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._kind.takes != "images"
+        return tags
+
 
 def kind_of(model: Estimator[Any, Any]) -> Kind:
     return model._kind

@@ -98,14 +98,22 @@ def _split_at_spaces(table: Table) -> Table:
     first = table.columns[0]
     if len(table.columns) > 1 or first.holds_vectors:
         return table
-    pairs = list(map(_PATH_AND_LABEL.fullmatch, first.text))
+    pairs, headings = list(map(_PATH_AND_LABEL.fullmatch, first.text)), first.heading.split()
+    if len(pairs) > 1 and not (pairs[0] or headings) and all(pairs[1:]):
+        pairs, headings = pairs[1:], first.text[0].split()
     if not all(pairs) and not first.repeats:
         pairs = list(map(_NAME_AND_LABEL.fullmatch, first.text))
-    if not all(pairs):
+    if not all(pairs) or len(headings) == 1:
         return table
-    parts = zip(*(pair.groups() for pair in pairs if pair), strict=True)
-    columns = [Column(n, "", pa.chunked_array([cells])) for n, cells in enumerate(parts)]
-    return replace(table, columns=columns)
+    rows = [pair.groups() for pair in pairs if pair]
+    fields = [(name, *rest.split()) for name, rest in rows]
+    if len(set(map(len, fields))) == 1 and all(row[1].isdecimal() for row in fields):
+        rows = fields  # what follows a numbered label is another column
+    columns = [
+        Column(n, headings[n] if len(headings) == len(rows[0]) else "", pa.chunked_array([cells]))
+        for n, cells in enumerate(zip(*rows, strict=True))
+    ]
+    return replace(table, columns=columns, lines=table.lines[-len(rows) :])
 
 
 def _one_hot(table: Table, columns: list[Column]) -> list[Any]:

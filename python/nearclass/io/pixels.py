@@ -1,6 +1,7 @@
 """Arrays and scientific images, of any depth and range, as 8-bit pixels."""
 
 import io
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ from nearclass.io.guards import MAX_PIXELS
 Pixels = NDArray[np.uint8]
 
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG2000_SIZES = b"\xff\x4f\xff\x51"
 _PNG_START = b"\x89PNG"
 _DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # a PNG's bit depth and colour type
-_NO_DATA = -9999  # and below
+_NO_DATA = -9999, 1e30  # and beyond
 _TAILS = 0.5, 99.5  # the percentiles that a stretch maps to black and white
 
 
@@ -58,10 +60,19 @@ def beyond_pillow(content: bytes) -> Decoded | None:
         values = require("imagecodecs", "images").png_decode(content)
         pixels = _with_alpha(values, has_alpha=values.shape[2] % 2 == 0)
         return Decoded(pixels, header.info.get("icc_profile"), header.getexif().get(0x0112))
+    if content[4:8] == b"jP  " or content.startswith(_JPEG2000_SIZES):
+        sizes = content[content.find(_JPEG2000_SIZES) :][:43]
+        if sizes[41:] != b"\x03\x0f":  # three bands of 16 bits
+            return None
+        check_dimensions(*struct.unpack_from(">II", sizes, 8))
+        return Decoded(of_measurements(require("imagecodecs", "images").jpeg2k_decode(content)))
     if not content.startswith(_TIFF_STARTS):
         return None
     with require("tifffile", "images").TiffFile(io.BytesIO(content)) as file:
         page = file.pages[0]
+        # tifffile saves an (h, w, bands) array as h narrow pages.
+        if file.is_shaped and 2 * page.imagewidth <= min(len(file.pages), page.imagelength):
+            raise _too_many_bands(page.imagewidth, page.dtype)
         is_plain = page.bitspersample in (1, 2, 4, 8) and page.sampleformat == 1
         has_bands = page.samplesperpixel > (1 if page.photometric < 2 else 4)
         is_colour_model = page.photometric > 2  # a palette, CMYK or Lab
@@ -78,7 +89,7 @@ def of_measurements(values: Any, clear: Any = False) -> Pixels:
         return values
     whites = (65535,) if values.dtype.kind == "u" and values.itemsize == 2 else (1, 255, 65535)
     values = values.astype(np.promote_types(values.dtype, np.float32))
-    known = np.isfinite(values) & (values > _NO_DATA)
+    known = (values > _NO_DATA[0]) & (values < _NO_DATA[1])
     if not (data := values[known]).size:
         raise UnusableImageError("no pixel holds data")
     white = next((white for white in whites if data.max() <= white), 0) * (data.min() >= 0)
@@ -92,19 +103,23 @@ def of_measurements(values: Any, clear: Any = False) -> Pixels:
 
 
 def _has_8_bits(levels: Any) -> bool:
-    return bool(np.allclose(levels, np.rint(levels), rtol=2e-3, atol=1e-3))
+    return bool(levels.max() > 0.5 and np.allclose(levels, np.rint(levels), rtol=2e-3, atol=1e-3))
 
 
 def _with_alpha(values: Any, has_alpha: bool) -> Pixels:
-    """The opacity is scaled by its own largest value: only the colours are ever stretched."""
+    """A last band of more than 8 bits that is nowhere opaque is a measurement, such as infrared."""
     colours = of_measurements(values[:, :, :-1] if has_alpha else values)
-    if has_alpha:
-        top = max(values.max(), 1)
-        opaque = (
-            255 if values.dtype == np.uint8 else next(w for w in (1, 255, 65535, top) if top <= w)
-        )
+    opaque = 255 if values.dtype == np.uint8 else float(values[:, :, -1].max())
+    if has_alpha and opaque in (1, 255, 65535):
         return np.dstack([colours, np.rint(values[:, :, -1] * (255 / opaque)).astype(np.uint8)])
     return colours[:, :, 0] if colours.shape[2] == 1 else colours
+
+
+def _too_many_bands(n_bands: int, dtype: Any) -> UnusableImageError:
+    return UnusableImageError(
+        f"a TIFF of {n_bands} bands of {dtype}, with no one picture: "
+        "save one band, or three as red, green and blue"
+    )
 
 
 def _from_tiff(page: Any) -> Decoded:
@@ -117,10 +132,7 @@ def _from_tiff(page: Any) -> Decoded:
         or page.imagedepth > 1
         or page.dtype.kind == "c"
     ):
-        raise UnusableImageError(
-            f"a TIFF of {n_bands} bands of {page.dtype}, with no one picture: "
-            "save one band, or three as red, green and blue"
-        )
+        raise _too_many_bands(n_bands, page.dtype)
     values = page.asarray()
     values = np.atleast_3d(np.moveaxis(values, 0, 2) if page.axes[0] == "S" else values)
     if "GDAL_NODATA" in page.tags and values.dtype != np.uint8:

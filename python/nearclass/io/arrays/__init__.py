@@ -1,5 +1,6 @@
 """Files of arrays, and which of their arrays is which."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,23 @@ _CONTAINERS: dict[str, tuple[str, Any]] = {
     ".pt": _TORCH,
     ".pth": _TORCH,
 }
-_PARTS = {"src", "source", "tar", "tgt", "s", "t", "train", "test", "val", "valid", "tr", "te"}
+
+_FEATURE_WORD = re.compile(
+    rf"(.*[^a-z]|train|test|)({'|'.join(sorted(headings.FEATURES, key=len)[::-1])})(.*)"
+)
 
 LABEL_NAMES = ("y", "labels", "label", "gnd", "target", "targets", "class", "arr_1")
-ITEM_NAMES = ("items", "item", "paths", "files", "filenames", "image_files", "ids")
+ITEM_NAMES: tuple[str, ...] = (
+    "items",
+    "item",
+    "paths",
+    "files",
+    "filenames",
+    "image_files",
+    "ids",
+    "names",
+)
+ITEM_NAMES += (*headings.NAMES, "file_names", "image_names", "image_ids", "id")
 
 
 def holds_arrays(path: Path) -> bool:
@@ -71,22 +85,19 @@ class ArrayFile:
         wide = [name for name in matrices if not (self.stored[name].is_vector or name in taken)]
         if len(choices := named[:1] or wide or matrices[: len(self.stored) == 1]) == 1:
             return str(choices[0])
-        raise ValueError(
-            f"{self.path} needs one matrix of numbers, but holds {some_of(self.listing)}: "
-            "name it with --array"
-        )
+        held = f"{some_of(self.listing)}: name it with --array"
+        held = held if self.stored else "none, or only inside a struct: save it by itself"
+        raise ValueError(f"{self.path} needs one matrix of numbers, but holds {held}")
 
     def companion(self, matrix: str, usual: tuple[str, ...]) -> str | None:
         """Return the array with a usual name that belongs to `matrix`, as `Y_src` to `X_src`."""
-        part = [word for word in headings.words(matrix) if word not in headings.FEATURES]
-        for word in usual if part else ():
-            for name in self.stored:
-                if sorted(headings.words(name)) == sorted([word, *part]):
-                    return name
-        is_a_part = _PARTS.intersection(part) and len(part) < len(headings.words(matrix))
-        if is_a_part and self.options.array:
-            return None
-        found = [name for name in map(self.find, usual) if name and name != matrix]
+        group = matrix[: matrix.rfind("/") + 1]
+        by_name = {name.lower(): name for name in self.stored if name != matrix}
+        names = [group.lower() + word for word in usual]
+        if part := _FEATURE_WORD.fullmatch(matrix.lower().removeprefix(group.lower())):
+            own = [f"{group.lower()}{part[1]}{word}{part[3]}" for word in usual]
+            names = own if self.options.array else own + names
+        found = [by_name[name] for name in names if name in by_name]
         return min(found, key=lambda name: not self.stored[name].is_vector, default=None)
 
     def vector(self, name: str | None) -> list[Any] | None:

@@ -90,7 +90,10 @@ def torch_arrays(path: Path) -> dict[str, Stored]:
             f"{path} is damaged, or holds objects that are not safe to read: "
             "save only tensors, and lists of text or numbers"
         ) from None
-    return dict(_torch_parts(path, content, ""))
+    try:
+        return dict(_torch_parts(path, content, ""))
+    except ValueError:
+        raise RefusalError(f"{path} holds uneven lists: join them with torch.stack") from None
 
 
 def _torch_parts(path: Path, part: Any, name: str) -> Iterator[tuple[str, Stored]]:

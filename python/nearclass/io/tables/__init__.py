@@ -25,6 +25,8 @@ def open_rows(path: Path, encoding: str | None) -> Rows:
     """Open text or a workbook, whose header is still to be found."""
     if (start := _start_of(path)) == b"\xd0\xcf\x11\xe0":
         raise ValueError(f"{path} is an old or password-protected workbook: save it as .xlsx")
+    if plain_suffix(path) == ".zip":
+        raise ValueError(f"{path} is an archive: unpack it first")
     if start == b"PK\x03\x04" or plain_suffix(path) == ".xlsx":
         return workbook.read_rows(path)
     return delimited.read_rows(path, encoding)

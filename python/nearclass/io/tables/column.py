@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, final
 
@@ -116,13 +117,21 @@ def mostly(test: Any, cells: list[str]) -> bool:
 
 
 def as_labels(cells: list[str]) -> list[Any]:
-    """Return labels as integers if all are (pandas writes 3.0 beside a blank), else as text."""
+    """Return labels as integers if all are, apart from marks such as NA, and else as text."""
     distinct = set(cells) - {""}
-    whole = {cell: re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0*)?", cell) for cell in distinct}
-    labels: dict[str, Any] = {cell: int(number[1]) for cell, number in whole.items() if number}
-    if len(labels) < len(distinct):
+    labels: dict[str, Any] = {
+        c: int(Decimal(c.replace(",", "."))) for c in distinct if _is_whole(c)
+    }
+    if not labels or any(cell.lower() not in MISSING for cell in distinct - set(labels)):
         labels = {cell: " ".join(cell.split()) for cell in distinct}
     return [labels.get(cell) for cell in cells]
+
+
+def _is_whole(cell: str) -> bool:
+    """pandas writes 3.0 beside a blank, and np.savetxt writes 3.00e+00. 007 is a name."""
+    if re.fullmatch(r"-?\d\.\d+e\+\d\d", cell):
+        return float(cell).is_integer()
+    return bool(re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0*)?", cell))
 
 
 def _as_text(cells: Any) -> list[str]:

@@ -38,8 +38,7 @@ def _delimiter(sample: str) -> str:
         return max((n for count, n in counts.items() if count), default=0)
 
     best = max("\t;,|", key=evenness)
-    ends = [line.rsplit(maxsplit=2)[-2:] for line in lines]
-    spaced = sum(len(end) == 2 and all(map(is_number, end)) for end in ends)
+    spaced = sum(sum(map(is_number, line.rsplit(maxsplit=4)[-4:])) > 1 for line in lines)
     is_spaced = evenness(best) <= max(len(lines) / 2, 1) and spaced > len(lines) / 2
     return " " if is_spaced and best not in lines[-1] else best if evenness(best) else ","
 
@@ -52,7 +51,7 @@ def _rows(file: TextFile, delimiter: str) -> Generator[Row, None, None]:
             bare = (text.lstrip("# ") for text in lines) if delimiter == " " else lines
             reader = csv.reader(bare, delimiter=delimiter, skipinitialspace=True)
             for cells in reader:
-                if reader.line_num > line and any(_swallows_rows(c, delimiter) for c in cells):
+                if reader.line_num > line and _swallows_rows(cells, delimiter):
                     raise csv.Error("a quotation mark is not closed on this line")
                 if cells and not (line == 1 and cells[0].lower().startswith("sep=")):
                     yield Row(line, cells)
@@ -63,6 +62,11 @@ def _rows(file: TextFile, delimiter: str) -> Generator[Row, None, None]:
         csv.field_size_limit(usual_limit)
 
 
-def _swallows_rows(cell: str, delimiter: str) -> bool:
-    later_lines = "".join(cell.splitlines()[1:])
-    return delimiter in later_lines and not re.fullmatch(r"\w*[\[(][^/]*[\])]", cell)
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Say whether a cell that is no vector has a row's worth of delimiters for each line break."""
+    for cell in cells:
+        n_breaks = len(list(filter(None, cell.splitlines()))) - 1
+        is_vector = re.fullmatch(r"\w*[\[(][^/]*[\])]", cell)
+        if not is_vector and cell.count(delimiter) >= n_breaks * max(len(cells) - 1, 1) > 0:
+            return True
+    return False

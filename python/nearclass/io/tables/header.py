@@ -104,9 +104,12 @@ class _FirstRows:
         """Say whether it has words above numbers or files, or numbers the columns."""
         above = {n: cell for n, cell in enumerate(cells) if n in self._tests}
         words = [c for n, c in above.items() if c.lower() not in MISSING and not self._tests[n](c)]
-        if len(words) * 2 > len(above) or (above and len(words) == len(above) - (cells[0] == "")):
-            return bool(words)
+        if len(words) * 2 > len(above):
+            return True
         digits = [cell for cell in cells if is_number(cell)]
+        if not (cells[0] or digits) and all(row[0] for row in self._body):
+            return True  # words beside the blank heading of an index
+        digits = digits[:-1] if len(digits) > 2 and digits[-1] == "0" else digits  # a joined Series
         if len(digits) <= bool(cells[0]) or not counts_up(digits):
             return False
         fractions = (self._numbers(self._body) % 1 > 0).any(axis=1)
@@ -140,7 +143,7 @@ class _FirstRows:
 
 
 def counts_up(cells: list[str]) -> bool:
-    return any(cells == [str(first + n) for n in range(len(cells))] for first in (0, 1))
+    return bool(cells) and any(cells == [str(s + n) for n in range(len(cells))] for s in (0, 1))
 
 
 def _in_order(values: np.ndarray) -> bool:

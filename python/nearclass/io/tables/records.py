@@ -37,10 +37,12 @@ def read_json(path: Path, encoding: str | None) -> Table:
         guards.parsing(path, "a table in JSON"),
         closing(file.lines(guards.MAX_JSON_BYTES)) as text,
     ):
-        if plain_suffix(path) == ".json":
-            content = json.loads("".join(text))
+        lines = list(text)
+        has_records = len(lines) > 1 and lines[0].rstrip().endswith("}") and lines[1][0] == "{"
+        if has_records or plain_suffix(path) != ".json":
+            content = [_parsed(line, n, path) for n, line in enumerate(lines, 1) if line.strip()]
         else:
-            content = [_parsed(line, n, path) for n, line in enumerate(text, 1) if line.strip()]
+            content = json.loads("".join(lines))
         columns = {name: _array(cells) for name, cells in _json_columns(content, path).items()}
         return _table(path, pa.table(columns))
 

@@ -73,6 +73,9 @@ class Roles:
         else:
             rest = roles._free()
             roles._take_label([c for c in free if c.repeats] or rest[: len(rest) == 1])
+        # Going by order is the last resort, so a name that is given twice is still a name.
+        names = [c for c in roles._free() if c.holds_text and _is_mostly_distinct(c)]
+        roles.item = roles.item or next(iter(names), None)
         return roles
 
     @classmethod
@@ -163,7 +166,7 @@ class Roles:
             return
         headed = [column for key in headings.LABELS for column in self._headed(key)]
         # Beside `x`, `y` is a coordinate. A `y` or a `target` with fractions is a measurement.
-        has_x = any(column.holds_numbers for column in self._headed("x"))
+        has_x = any(c.holds_numbers and not self._is_id(c) for c in self._headed("x"))
         is_point = has_x and len(self.table.columns) > 2
         headed = [
             c
@@ -173,7 +176,7 @@ class Roles:
         ]
         is_numeric_y = [column.key for column in headed] == ["y"] and headed[0].holds_numbers
         has_rival = any(column.holds_text and column.repeats for column in self._free())
-        if is_numeric_y and has_rival and len(set(headed[0].text)) > len(self.table) / 2:
+        if is_numeric_y and has_rival and _is_mostly_distinct(headed[0]):
             return  # too many values to be classes
         self._choose_label(
             [c for c in headed if c.key == "label"] or [c for c in headed if c.key != "y"] or headed
@@ -199,13 +202,14 @@ class Roles:
             )
 
     def _take_item(self, unheaded: list[Column]) -> None:
-        """Take a usual heading, or else the first of `unheaded` in which no entry repeats."""
-        if self.item or self.options.item_column in self.found:
+        """Take a usual heading, or else file names, or else a column in which nothing repeats."""
+        if self.item:
             return
         headed = [c for key in (*headings.NAMES, *headings.NUMBERS, "") for c in self._headed(key)]
         headed = [column for column in headed if _can_name(column) and not _is_measured(column)]
+        files = [column for column in unheaded if mostly(is_file_name, column.sample)]
         distinct = [c for c in unheaded if not c.repeats and not mostly(_DATE.fullmatch, c.sample)]
-        self.item = next(iter(headed + distinct), None)
+        self.item = next(iter(headed + list(filter(_is_mostly_distinct, files)) + distinct), None)
 
     def _ignore_bookkeeping(self) -> None:
         for column in (column for column in self._free() if not column.holds_vectors):
@@ -222,13 +226,19 @@ class Roles:
         if (
             headings.words(column.heading)[-1:] == ["id"]
             or (column.key in headings.NUMBERS and not _is_measured(column))
-            or (is_first and not column.heading and self.table.has_header)
+            or (column.key.endswith("id") and not column.repeats)
+            or column.key.startswith("unnamed:")
+            or (not column.heading and self._precedes_headings(column))
         ):
             return column.holds_whole_numbers
         if is_first and n_rows > 3 and counts_up(column.sample):
             return True
         could_count = n_rows >= _FEW_ROWS and column.holds_numbers and column.sample[0].isdecimal()
         return could_count and not column.repeats and _is_a_range(column.values())
+
+    def _precedes_headings(self, column: Column) -> bool:
+        """pandas leaves the headings of its index blank."""
+        return column.position < next((c.position for c in self.table.columns if c.heading), 0)
 
     def _widest_features(self) -> list[Column]:
         """Return the columns of numbers, or one of vectors that is so headed or holds more."""
@@ -259,8 +269,12 @@ def _is_measured(column: Column) -> bool:
     return column.key in ("index", "row") and column.repeats
 
 
+def _is_mostly_distinct(column: Column) -> bool:
+    return len(set(column.text)) > len(column.text) / 2
+
+
 def _is_a_range(values: Floats) -> bool:
-    return np.array_equal(np.sort(values), values.min() + np.arange(len(values)))
+    return any(np.array_equal(np.sort(values), np.arange(len(values)) + n) for n in (0, 1))
 
 
 def _same_classes(one: Column, other: Column) -> bool:

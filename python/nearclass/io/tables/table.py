@@ -96,10 +96,10 @@ class Table:
         texts = [c for c in self.columns if c.is_written and not c.holds_vectors]
         named = [(c, c.cells[row].as_py()) for c in texts]
         named = [(c, name) for c, name in named if name and not numbers.is_number(name)]
-        if len(named) > 1 or any(c.text.count(name) > 1 for c, name in named):
+        if any(c.text.count(name) > 1 for c, name in named):
             return False
         name = named[0][1] if named else ""
-        if _TOTAL.fullmatch(name):
+        if _TOTAL.fullmatch(name) and len(named) == 1:
             return True
         if not (named or any(c.holds_text for c in texts)):
             return False

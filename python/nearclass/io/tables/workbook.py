@@ -36,7 +36,8 @@ def _sheet_rows(sheet: Any, path: Path) -> list[Row]:
     sheet.reset_dimensions()  # some programs record a wrong size
     top = sheet.iter_rows(max_row=SAMPLE_ROWS, values_only=True)
     filled = (n for values in top for n, value in enumerate(values) if value is not None)
-    width, rows = max(filled, default=0) + 2, []
+    width = max(filled, default=0) + 2
+    rows: list[Row] = []
     for line, values in enumerate(sheet.iter_rows(max_col=width, values_only=True), start=1):
         guards.check_shape(path, line)
         if values.count(None) < len(values):
