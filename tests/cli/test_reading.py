@@ -36,6 +36,14 @@ def test_the_reading_is_printed_and_applies_to_later_files(cli):
     assert cli("predict model.npz test.csv").column("item")[0] == "100"
 
 
+def test_corrections_are_read_whatever_the_first_table_called_its_labels(cli):
+    write_csv(Path("train.csv"), table(path=ITEMS, kind=CLASSES, label=["old", "new"] * 12))
+    write_csv(Path("few.csv"), {"item": ITEMS[:2], "label": CLASSES[:2]})
+    options = "--label-column kind --adapt train.csv --target-labels few.csv"
+    assert "2 of them labelled" in cli(f"fit train.csv {options} -o model.npz").err
+    assert "2 items" in cli("update model.npz train.csv --labels few.csv -o model.npz").err
+
+
 def test_columns_with_other_names_go_by_position_with_a_warning(cli):
     write_csv(Path("train.csv"), table(label=CLASSES))
     write_csv(Path("new.csv"), dict(zip("abcde", X.T, strict=True)))

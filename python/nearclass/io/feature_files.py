@@ -104,7 +104,7 @@ def _from_arrays(file: ArrayFile) -> FeatureSet:
     options.check_found([*found, *numbered], path, file.listing)
     name = file.matrix(headings.FEATURES)
     label_name, item_name = file.find(options.label_column), file.find(options.item_column)
-    if options.label_column is None:
+    if label_name is None and not options.insists_on_label:
         label_name = file.companion(name, arrays.LABEL_NAMES)
     if item_name is None:
         item_name = file.companion(name, arrays.ITEM_NAMES)

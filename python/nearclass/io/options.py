@@ -49,6 +49,11 @@ class Options:
         named = self.label_column, self.item_column, self.array, *self.ignore_columns
         return [name for name in named if name is not None]
 
+    @property
+    def insists_on_label(self) -> bool:
+        """Whether no other column may stand in for the one that was named."""
+        return self.label_column is not None and self.label_column not in self.optional
+
     def for_model(self, classifier: Any) -> "Options":
         layout = classifier._fitted.layout
         names = () if layout.feature_names is None else tuple(layout.feature_names)

@@ -4,7 +4,7 @@ An option comes first, then the model's stored reading, then the heading, and la
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -56,7 +56,8 @@ class Roles:
     @classmethod
     def of_labels(cls, table: Table, options: Options) -> "Roles":
         """Several columns of 0 and 1, one for each class, are left as `features`."""
-        roles = cls._as_told(table, options)
+        used = {heading: role for heading, role in options.roles.items() if role != "ignored"}
+        roles = cls._as_told(table, replace(options, roles=used))
         roles.ignored, roles.features = roles.ignored | dict.fromkeys(roles.features, AS_FITTED), []
         free = roles._free()
         if not table.has_header and len(free) == 2 and not (roles.item or roles.label):
@@ -113,9 +114,7 @@ class Roles:
         roles.item = named.get(options.item_column or "")
         roles.ignored = {named[name]: AS_ASKED for name in options.ignore_columns if name in named}
         roles.features = [named[options.array]] if options.array in named else []
-        if (roles.label or roles.item) and any(
-            c.holds_vectors for c in (roles.label, roles.item) if c
-        ):
+        if any(column and column.holds_vectors for column in (roles.label, roles.item)):
             raise ValueError(f"{table.path}: labels and items need one value a row, not a list")
 
         wanted = set(map(loose, options.feature_names))
@@ -150,7 +149,7 @@ class Roles:
 
     @property
     def _lacks_label(self) -> bool:
-        return not (self.label or self.doubt or self.options.label_column)
+        return not (self.label or self.doubt or self.options.insists_on_label)
 
     def _free(self) -> list[Column]:
         taken = {self.item, self.label, *self.features, *self.ignored}
