@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -28,7 +30,7 @@ def test_changing_what_may_well_be_wrong_is_no_alarm(confidence, n_changed):
     new = (EVEN + (np.arange(90) < n_changed)) % 3
     check = check_adaptation(probabilities(EVEN, confidence), probabilities(new, 0.9), CLASSES, 1.5)
     overturned = n_changed / 90 if confidence > 0.8 else 0
-    assert check == trust.AdaptationCheck(1.5, n_changed / 90, overturned, (), False)
+    assert astuple(check)[:5] == (1.5, n_changed / 90, overturned, (), False)
 
 
 def test_overturning_sure_predictions_warns_and_names_the_collapsed_class():

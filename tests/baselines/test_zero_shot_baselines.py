@@ -20,6 +20,12 @@ TABLE = TABLE / np.sqrt((TABLE[:5] ** 2).sum(axis=1).mean())
 S = TABLE[:5]
 
 
+def logistic(C, **options):
+    """scikit-learn 1.10 replaces C with its inverse."""
+    peer = LogisticRegression(**options)
+    return peer.set_params(**({"alpha": 1 / C} if hasattr(peer, "alpha") else {"C": C}))
+
+
 def test_eszsl_is_a_stationary_point_of_its_objective():
     def objective(flat):
         V = flat.reshape(4, 3)
@@ -45,7 +51,7 @@ def test_sae_solves_its_sylvester_equation():
 def test_dap_multiplies_the_odds_of_separate_regressions():
     present, expected = S.mean(axis=0) < TABLE, 0
     for column in present.T:
-        peer = LogisticRegression(C=5.0, tol=1e-10).fit(X, column[P.y])
+        peer = logistic(5.0, tol=1e-10).fit(X, column[P.y])
         prior = np.array([1 - column[:5].mean(), column[:5].mean()])
         expected += np.log(peer.predict_proba(X_TEST) / prior)[:, column.astype(int)]
     found = DAP(P.attributes, C=5.0).fit(P.X, P.y).decision_function(P.X_test)
@@ -56,12 +62,12 @@ def test_dap_multiplies_the_odds_of_separate_regressions():
 def test_conse_with_one_class_on_top_is_the_seen_classifier(n_seen):
     rows = P.y < n_seen
     model = ConSE(P.attributes, n_top=1).fit(P.X[rows], P.y[rows])
-    peer = LogisticRegression(C=10.0).fit(model._features(P.X[rows]), P.y[rows])
+    peer = logistic(10.0).fit(model._features(P.X[rows]), P.y[rows])
     assert_array_equal(model.predict(P.X_test), peer.predict(model._features(P.X_test)))
 
 
 def test_conse_combines_the_likeliest_classes():
-    chances = LogisticRegression(C=10.0).fit(X, P.y).predict_proba(X_TEST)
+    chances = logistic(10.0).fit(X, P.y).predict_proba(X_TEST)
     chances[chances < np.sort(chances)[:, [-3]]] = 0
     found = ConSE(P.attributes, n_top=3).fit(P.X, P.y).decision_function(P.X_test)
     assert_allclose(found, cosine_similarity(chances @ S, TABLE), atol=1e-6)

@@ -55,16 +55,20 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
     def load(piece: io.BytesIO, name: str, shape: tuple[int, ...]) -> Any:
         n_bytes = 0 if is_v4 else _unpacked_size(piece.getbuffer())
         allowance.take(max(n_bytes, math.prod(shape)), repr(name))
-        return _from_classic(matlab.loadmat(piece, variable_names=[name])[name], allowance)
+        variables = matlab.loadmat(piece, variable_names=[name], spmatrix=False)
+        return _from_classic(variables[name], allowance)
 
     with path.open("rb") as file:
         is_v4 = matlab.matfile_version(file)[0] == 0
         pieces = [("v4", io.BytesIO(file.read()))] if is_v4 else matlab.varmats_from_mat(file)
     for title, piece in pieces:
-        if title == "None":  # SciPy's name for any object; the real one is inside
+        try:
+            variables = matlab.whosmat(piece) if title else []
+        except TypeError:  # SciPy cannot list an object, and before 1.18 calls each "None"
             allowance.take(_unpacked_size(piece.getbuffer()), "an object")
-            yield matlab.loadmat(piece)["None"][0][0].decode(), None
-        for name, shape, kind in matlab.whosmat(piece) if title not in ("", "None") else ():
+            yield title if title != "None" else matlab.loadmat(piece)[title][0][0].decode(), None
+            continue
+        for name, shape, kind in variables:
             read = partial(load, piece, name, shape)
             if kind != "struct":
                 yield name, Stored(shape, kind not in _NOT_NUMBERS, read, kind == "cell")
