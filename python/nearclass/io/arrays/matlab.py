@@ -53,7 +53,7 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
     from scipy.io import matlab
 
     def load(piece: io.BytesIO, name: str, shape: tuple[int, ...]) -> Any:
-        n_bytes = 0 if is_v4 else _unpacked_size(piece.getbuffer())
+        n_bytes = 0 if is_v4 else _unpacked_size(piece.getvalue())
         allowance.take(max(n_bytes, math.prod(shape)), repr(name))
         variables = matlab.loadmat(piece, variable_names=[name], spmatrix=False)
         return _from_classic(variables[name], allowance)
@@ -65,7 +65,7 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
         try:
             variables = matlab.whosmat(piece) if title else []
         except TypeError:  # SciPy cannot list an object, and before 1.18 calls each "None"
-            allowance.take(_unpacked_size(piece.getbuffer()), "an object")
+            allowance.take(_unpacked_size(piece.getvalue()), "an object")
             yield title if title != "None" else matlab.loadmat(piece)[title][0][0].decode(), None
             continue
         for name, shape, kind in variables:
@@ -74,10 +74,10 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
                 yield name, Stored(shape, kind not in _NOT_NUMBERS, read, kind == "cell")
 
 
-def _unpacked_size(piece: memoryview) -> int:
+def _unpacked_size(piece: bytes) -> int:
     """Check a variable, and return its size. If it is compressed, its first tag gives that."""
     order: Any = "little" if piece[_HEADER_BYTES - 2 : _HEADER_BYTES] == b"IM" else "big"
-    element = piece[_HEADER_BYTES:]
+    element = memoryview(piece)[_HEADER_BYTES:]
     if int.from_bytes(element[:4], order) != _COMPRESSED:
         _check_tags(element[_TAG_BYTES:], order)
         return len(element)
