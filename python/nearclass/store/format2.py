@@ -8,22 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from nearclass.store.values import Entry, Fields, check_fields
+from nearclass.store.values import Entry, Fields, amended, check_fields
 
 _PROTOTYPE_FIT = "layout whitening prototypes temperature spread held_out_distance step"
 _MOST_STAND_INS = 50  # a class
 
 
-def upgrade(value: Any, where: str = "model") -> Any:
+def upgrade(value: Any) -> Any:
     """Return a value of format 2 as format 3 would store it."""
-    if type(value) is list:
-        return [upgrade(part, where) for part in value]
-    if isinstance(value, Fields):
-        return Fields({name: upgrade(part, f"{where}.{name}") for name, part in value.items()})
+    return amended(value, _amend)
+
+
+def _amend(value: Any, where: str) -> Any:
     if not isinstance(value, Entry):
         return value
-    parameters = {name: upgrade(part, where) for name, part in value.parameters.items()}
-    fitted, adapted = upgrade(value.fitted, where), upgrade(value.adapted, where)
+    fitted, adapted = value.fitted, value.adapted
     if isinstance(adapted, Fields) and isinstance(adapted.get("check"), Fields):
         unknown = {"estimated_accuracy": float("nan"), "stayed_put": False, "stray_rows": ()}
         adapted["check"] = _with(adapted["check"], f"{where}.adapted.check", **unknown)
@@ -39,7 +38,7 @@ def upgrade(value: Any, where: str = "model") -> Any:
             held_out_accuracy=float("nan"),
         )
         adapted = adapted and _with(adapted, f"{where}.adapted", batch=None)
-    return replace(value, parameters=parameters, fitted=fitted, adapted=adapted)
+    return replace(value, fitted=fitted, adapted=adapted)
 
 
 def _with(record: Fields, where: str, **new: Any) -> Fields:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -166,3 +166,19 @@ def _frame(values: NDArray[Any], index: list[Any], columns: list[Any]) -> Any:
     except ImportError:  # the same class attributes, as a mapping
         return {name: values[[other == name for other in index]] for name in index}
     return pandas.DataFrame(values, index=index, columns=columns)
+
+
+def amended(value: Any, amend: Callable[[Any, str], Any], where: str = "model") -> Any:
+    """Pass a copy of each record and entry through `amend`, the innermost first."""
+
+    def each(parts: dict[str, Any]) -> dict[str, Any]:
+        return {name: amended(part, amend, f"{where}.{name}") for name, part in parts.items()}
+
+    if type(value) is list:
+        return [amended(part, amend, where) for part in value]
+    if isinstance(value, Fields):
+        return amend(Fields(each(value)), where)
+    if isinstance(value, Entry):
+        records = each({"fitted": value.fitted, "adapted": value.adapted})
+        return amend(replace(value, parameters=each(value.parameters), **records), where)
+    return value
