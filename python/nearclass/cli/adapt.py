@@ -27,7 +27,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="UNLABELLED",
         help=f"{common.DATA_FORMS}; its own class folders or labels are not used",
     )
-    common.add_model_output_option(parser)
+    common.add_output_option(parser, "MODEL", "model file")
     add_target_labels_option(parser)
     common.add_worker_options(parser)
     files.add_reading_options(parser)

@@ -30,14 +30,17 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `nearclass fit`")
 
 
-def add_model_output_option(parser: argparse.ArgumentParser) -> None:
+def add_output_option(
+    parser: argparse.ArgumentParser, metavar: str, what: str, *, required: bool = True
+) -> None:
+    default = "" if required else " (default: standard output)"
     parser.add_argument(
         "-o",
         "--output",
-        type=output_file,
-        metavar="MODEL",
-        required=True,
-        help="the model file to write",
+        type=_output_file,
+        metavar=metavar,
+        required=required,
+        help=f"the {what} to write{default}",
     )
 
 
@@ -94,7 +97,7 @@ def add_worker_options(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS")
 
 
-def output_file(text: str) -> Path:
+def _output_file(text: str) -> Path:
     if text.endswith(("/", os.sep)):  # which a Path would forget
         raise argparse.ArgumentTypeError(f"{text} names a folder: name the file to write")
     return Path(text)

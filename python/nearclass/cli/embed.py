@@ -18,14 +18,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "images", type=Path, metavar="IMAGES", help="a folder; any class folders give the labels"
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=common.output_file,
-        metavar="NPZ",
-        required=True,
-        help="the file to write",
-    )
+    common.add_output_option(parser, "NPZ", "file")
     common.add_features_option(parser)
     common.add_labels_option(parser)
     common.add_worker_options(parser)

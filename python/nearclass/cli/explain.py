@@ -18,14 +18,7 @@ def add_parser(subparsers: Any) -> None:
         "model", type=Path, metavar="MODEL", help="an nbnn, i2cdml or danbnn model fitted on images"
     )
     parser.add_argument("image", type=Path, metavar="IMAGE", help="one image")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=common.output_file,
-        metavar="PNG",
-        required=True,
-        help="the picture to write",
-    )
+    common.add_output_option(parser, "PNG", "picture")
     parser.set_defaults(run=run)
 
 

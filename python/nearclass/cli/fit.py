@@ -41,7 +41,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="TEXT",
         help='a sentence for the names, such as "an aerial photo of {}"; may be repeated',
     )
-    common.add_model_output_option(parser)
+    common.add_output_option(parser, "MODEL", "model file")
     parser.add_argument(
         "--adapt", type=Path, metavar="UNLABELLED", help="then adapt to these images or features"
     )

@@ -20,13 +20,7 @@ def add_parser(subparsers: Any) -> None:
     )
     common.add_model_argument(parser)
     parser.add_argument("input", type=Path, metavar="INPUT", help=f"an image, {common.DATA_FORMS}")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=common.output_file,
-        metavar="CSV",
-        help="where to write (default: standard output)",
-    )
+    common.add_output_option(parser, "CSV", "table", required=False)
     parser.add_argument(
         "--top",
         type=common.count,

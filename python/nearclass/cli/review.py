@@ -16,14 +16,7 @@ def add_parser(subparsers: Any) -> None:
     )
     common.add_model_argument(parser)
     parser.add_argument("input", type=Path, metavar="INPUT", help=common.DATA_FORMS)
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=common.output_file,
-        metavar="HTML",
-        required=True,
-        help="the page to write",
-    )
+    common.add_output_option(parser, "HTML", "page")
     common.add_worker_options(parser)
     files.add_reading_options(parser)
     parser.set_defaults(run=run)

@@ -24,13 +24,7 @@ def add_parser(subparsers: Any) -> None:
         help="draw them at random instead, to measure accuracy with `evaluate --labels`",
     )
     parser.add_argument("--seed", type=int, default=0, help="decides --random (default: 0)")
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=common.output_file,
-        metavar="CSV",
-        help="where to write (default: standard output)",
-    )
+    common.add_output_option(parser, "CSV", "table", required=False)
     common.add_worker_options(parser)
     files.add_reading_options(parser)
     parser.set_defaults(run=run)

@@ -23,7 +23,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="LABELLED",
         help=f"{common.DATA_FORMS}; items without a label are left out",
     )
-    common.add_model_output_option(parser)
+    common.add_output_option(parser, "MODEL", "model file")
     common.add_labels_option(parser)
     common.add_worker_options(parser)
     files.add_reading_options(parser)
