@@ -45,7 +45,7 @@ def thumbnail_urls(paths: Sequence[Path], progress: bool = False) -> list[str | 
 
 def _content(path: Path) -> bytes:
     with suppress(UnusableImageError):
-        return read_file(path) if path.is_file() else b""
+        return read_file(path)
     return b""
 
 

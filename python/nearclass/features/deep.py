@@ -89,11 +89,9 @@ class DeepFeatures(Extractor):
             templates: Sentences with `{}` where the name goes. Their embeddings are averaged.
         """
         sentences = sentences_of(names, templates)
-        if not self._settings().get("projected"):
+        if not (settings := self._settings()).get("projected"):
             raise ValueError("names need a new DeepFeatures whose output is 'embedding'")
-        return encode_sentences(
-            sentences, str(self.model), self._settings()["revision"], self.device
-        )
+        return encode_sentences(sentences, str(self.model), settings["revision"], self.device)
 
     @property
     def _gives(self) -> Input:

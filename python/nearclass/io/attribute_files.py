@@ -16,7 +16,7 @@ from nearclass.io.data import listed
 from nearclass.io.options import Options
 from nearclass.io.tables import open_table
 from nearclass.io.tables.column import as_labels
-from nearclass.io.tables.roles import Roles
+from nearclass.io.tables.roles import NO_NUMBERS, Roles
 
 _MATRIX_NAMES = ("attributes", "att", "class_attributes")
 _CLASS_NAMES = ("classes", "class_names", "names", "allclasses_names", "labels")
@@ -90,7 +90,7 @@ def _from_table(path: Path, options: Options, numbered: bool) -> tuple[list[Any]
             f"{path} needs a column named 'class', with the class of each row; see --label-column"
         )
     values = table.numbers(roles.features).astype(np.float64)
-    if left := {str(c): why for c, why in roles.ignored.items() if why == "no numbers"}:
+    if left := {str(c): why for c, why in roles.ignored.items() if why == NO_NUMBERS}:
         warnings.warn(f"{path}: these columns are left out: {listed(left)}", stacklevel=4)
     return roles.label and as_labels(table.filled(roles.label)), values
 

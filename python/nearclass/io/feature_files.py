@@ -16,7 +16,7 @@ from nearclass.io.leaks import RESTATES, without_leaks
 from nearclass.io.options import Options, is_position
 from nearclass.io.svmlight import is_svmlight, read_svmlight
 from nearclass.io.tables import open_table
-from nearclass.io.tables.roles import Roles
+from nearclass.io.tables.roles import NO_FEATURE, NO_NUMBERS, Roles
 
 
 def read_features(
@@ -70,7 +70,7 @@ def features_in(path: Path, options: Options) -> FeatureSet:
 
 def warn_of_left_out(data: FeatureSet) -> None:
     """Ids, dates and splits are plainly no features, so they draw no warning."""
-    surprising = ("no numbers", "not among the features", RESTATES)
+    surprising = NO_NUMBERS, NO_FEATURE, RESTATES
     if left := {c: why for c, why in data.reading.ignored.items() if why in surprising}:
         warnings.warn(f"{data.path}: these columns are left out: {listed(left)}", stacklevel=3)
 

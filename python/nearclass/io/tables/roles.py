@@ -19,6 +19,7 @@ from nearclass.io.tables.numbers import is_number, split_vectors
 from nearclass.io.tables.table import Table
 
 AS_ASKED, AS_FITTED = "as asked", "as in fitting"
+NO_NUMBERS, NO_FEATURE = "no numbers", "not among the features"
 
 _CLASS_HEADINGS = ("class", "classname", "classid", "label", "name", "id", "index", "")
 _SPLIT = re.compile(r"train(ing)?|val(id|idation)?|dev|test(ing)?|eval", re.IGNORECASE)
@@ -50,7 +51,7 @@ class Roles:
         roles.features = roles.features or roles._widest_features()
         for column in roles._free():
             is_data = column.holds_numbers or column.holds_vectors
-            roles.ignored[column] = "not among the features" if is_data else "no numbers"
+            roles.ignored[column] = NO_FEATURE if is_data else NO_NUMBERS
         return roles
 
     @classmethod
@@ -95,7 +96,7 @@ class Roles:
             if column.holds_numbers and (column in named or roles._is_id(column)):
                 roles.ignored[column] = "an id"
         roles.features = roles.features or roles._widest_features()
-        roles.ignored |= {c: "no numbers" for c in roles._free() if c.key not in _CLASS_HEADINGS}
+        roles.ignored |= {c: NO_NUMBERS for c in roles._free() if c.key not in _CLASS_HEADINGS}
         return roles
 
     @classmethod
@@ -227,17 +228,13 @@ class Roles:
             or (column.key in headings.NUMBERS and not _is_measured(column))
             or (column.key.endswith("id") and not column.repeats)
             or column.key.startswith("unnamed:")
-            or (not column.heading and self._precedes_headings(column))
+            or column.position < (self.table.first_headed or 0)  # as in pandas' index
         ):
             return column.holds_whole_numbers
         if is_first and n_rows > 3 and counts_up(column.sample):
             return True
         could_count = n_rows >= _FEW_ROWS and column.holds_numbers and column.sample[0].isdecimal()
         return could_count and not column.repeats and _is_a_range(column.values())
-
-    def _precedes_headings(self, column: Column) -> bool:
-        """pandas leaves the headings of its index blank."""
-        return column.position < next((c.position for c in self.table.columns if c.heading), 0)
 
     def _widest_features(self) -> list[Column]:
         """Return the columns of numbers, or one of vectors that is so headed or holds more."""

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,14 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @cached_property
+    def first_headed(self) -> int | None:
+        """The position of the first column that has a heading."""
+        return next((column.position for column in self.columns if column.heading), None)
+
     @property
     def has_header(self) -> bool:
-        return any(column.heading for column in self.columns)
+        return self.first_headed is not None
 
     def find(self, name: str) -> Column | None:
         """Return the column with this heading, or else with this number, from 1 or from -1."""
