@@ -37,10 +37,17 @@ add_library(core STATIC
   cpp/metric/triplets.cpp
   cpp/search/axes.cpp
   cpp/search/blocks.cpp
+  cpp/search/coded_scan.cpp
+  cpp/search/copies.cpp
   cpp/search/direct_scan.cpp
+  cpp/search/encoded.cpp
+  cpp/search/frame.cpp
   cpp/search/index.cpp
   cpp/search/kd_tree.cpp
+  cpp/search/measure.cpp
   cpp/search/pruned_scan.cpp
+  cpp/search/shortlist.cpp
+  cpp/search/sieve.cpp
   cpp/search/sketch.cpp
   cpp/simd/dispatch.cpp)
 target_include_directories(core SYSTEM PUBLIC ${EIGEN_INCLUDE_DIR} ${NANOFLANN_INCLUDE_DIR})
@@ -59,17 +66,22 @@ endif()
 function(add_kernels name lanes)
   add_library(kernels_${name} OBJECT cpp/simd/kernels.cpp)
   target_compile_definitions(kernels_${name} PRIVATE NEARCLASS_SIMD=${name} NEARCLASS_LANES=${lanes})
-  target_compile_options(kernels_${name} PRIVATE ${gnu_flag}-ffp-contract=fast ${ARGN})
+  target_compile_options(kernels_${name} PRIVATE ${gnu_flag}-ffp-contract=fast
+                         ${gnu_flag}-fno-math-errno ${ARGN})
   target_sources(core PRIVATE $<TARGET_OBJECTS:kernels_${name}>)
 endfunction()
 
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" TARGETS_X86_64)
+check_cxx_symbol_exists(__aarch64__ "" TARGETS_ARM64)
 add_kernels(portable 4)
 if(TARGETS_X86_64)
-  add_kernels(avx2 8 -mavx2 -mfma)
-  add_kernels(avx512 16 -mavx512f -mfma)
-  add_kernels(avx512vnni 16 -mavx512f -mavx512vnni -mfma)
+  add_kernels(avx2 8 -mavx2 -mf16c -mfma)
+  add_kernels(avx512 16 -mavx512bw -mfma)
+  add_kernels(avx512vnni 16 -mavx512bw -mavx512vnni -mfma)
+elseif(TARGETS_ARM64 AND CMAKE_SYSTEM_NAME STREQUAL "Linux")  # Apple's baseline has these
+  add_kernels(neondot 4 -march=armv8.2-a+dotprod)
+  target_compile_definitions(core PRIVATE NEARCLASS_NEON_DOT)
 endif()
 
 if(NEARCLASS_NATIVE_TESTS)

@@ -12,8 +12,15 @@ using Groups = std::optional<Array<Size>>;
 Points points_of(const py::array& array) {
   require(array.ndim() == 2 && array.shape(1) > 0, "points must be a matrix");
   if (py::isinstance<Array<float>>(array)) return view_of(Array<float>(array));
-  require(py::isinstance<Array<double>>(array), "points must be C-ordered float32 or float64");
-  return view_of(Array<double>(array));
+  if (py::isinstance<Array<double>>(array)) return view_of(Array<double>(array));
+  require(array.dtype().equal(py::dtype("float16")) && (array.flags() & py::array::c_style),
+          "points must be C-ordered float16, float32 or float64");
+  return View<const Half>{static_cast<const Half*>(array.data()), array.shape(0), array.shape(1)};
+}
+
+Metric metric_of(const std::string& name) {
+  if (name == "ip") return Metric::kInnerProduct;
+  return name == "cosine" ? Metric::kCosine : Metric::kEuclidean;
 }
 
 Method method_of(const std::string& name) {
@@ -25,7 +32,7 @@ Method method_of(const std::string& name) {
 class BoundIndex {
  public:
   // `queries` are the only ones to come, if that is known.
-  BoundIndex(py::array reference, const std::string& method,
+  BoundIndex(py::array reference, const std::string& metric, const std::string& method,
              const std::optional<py::array>& queries, Size k, int n_jobs)
       : reference_(std::move(reference)) {
     const Points points = points_of(reference_);
@@ -37,20 +44,20 @@ class BoundIndex {
       workload = {count_of(examples), k, examples};
     }
     index_ = run_released(n_jobs, [&](Workers& workers) {
-      require_searchable(points, "reference", workers);
-      return build_index(points, method_of(method), workload, workers);
+      return build_index(points, metric_of(metric), method_of(method), workload, workers);
     });
   }
 
+  template <class Cost>
   py::tuple search(const py::array& queries, Size k, const Groups& query_groups,
-                   const Groups& reference_groups, const std::optional<Array<float>>& limits,
+                   const Groups& reference_groups, const std::optional<Array<double>>& limits,
                    int n_jobs) const {
     const Points points = points_of(queries);
     const Size count = count_of(points);
     require(width_of(points) == reference_.shape(1) && k > 0, "wrong width or k");
-    Array<float> distances({count, k});
+    Array<Cost> costs({count, k});
     Array<Size> rows({count, k});
-    Search search{points, nullptr, nullptr, nullptr, output_of(distances), output_of(rows)};
+    Search search{points, nullptr, nullptr, nullptr, output_of(costs), output_of(rows)};
     if (query_groups && reference_groups) {
       require_shape(*query_groups, {count}, "one group per query");
       require_shape(*reference_groups, {reference_.shape(0)}, "one group per reference point");
@@ -65,7 +72,7 @@ class BoundIndex {
       require_searchable(points, "queries", workers);
       index_->search(search, workers);
     });
-    return py::make_tuple(distances, rows);
+    return py::make_tuple(costs, rows);
   }
 
   std::string describe() const { return index_->describe(); }
@@ -75,15 +82,22 @@ class BoundIndex {
   std::unique_ptr<Index> index_;
 };
 
+void check_points(const py::array& array, const std::string& name, int n_jobs) {
+  const Points points = points_of(array);
+  run_released(n_jobs, [&](Workers& workers) { require_searchable(points, name, workers); });
+}
+
 }  // namespace
 
 void bind_search(py::module_& module) {
   using namespace py::literals;
+  module.def("check_points", check_points);
   py::class_<BoundIndex>(module, "Index")
-      .def(py::init<py::array, const std::string&, const std::optional<py::array>&, Size, int>(),
-           "reference"_a, "method"_a, "queries"_a, "k"_a, "n_jobs"_a)
-      .def("search", &BoundIndex::search, "queries"_a, "k"_a, "query_groups"_a,
-           "reference_groups"_a, "limits"_a, "n_jobs"_a)
+      .def(py::init<py::array, const std::string&, const std::string&,
+                    const std::optional<py::array>&, Size, int>(),
+           "reference"_a, "metric"_a, "method"_a, "queries"_a, "k"_a, "n_jobs"_a)
+      .def("search", &BoundIndex::search<float>)
+      .def("search_in_doubles", &BoundIndex::search<double>)
       .def("describe", &BoundIndex::describe);
 }
 

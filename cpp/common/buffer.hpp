@@ -20,16 +20,26 @@ struct CacheAligned {
 
   T* allocate(std::size_t count) { return static_cast<T*>(operator new(count * sizeof(T), kLine)); }
   void deallocate(T* data, std::size_t) { operator delete(data, kLine); }
+  template <class U, class... Value>
+  void construct(U* place, Value... value) {  // without a value, it is left unfilled
+    new (place) U;
+    ((*place = value), ...);
+  }
   bool operator==(const CacheAligned&) const { return true; }
   bool operator!=(const CacheAligned&) const { return false; }
 };
 
-// A row-major matrix that starts as zeros.
+constexpr struct Unfilled {
+} kUnfilled;
+
+// A row-major matrix. It starts as zeros, unless threads are about to fill it.
 template <class T>
 class BufferOf {
  public:
   BufferOf() = default;
-  BufferOf(Size rows, Size columns) : values_(rows * columns), rows_(rows), columns_(columns) {}
+  BufferOf(Size rows, Size columns) : values_(rows * columns, 0), rows_(rows), columns_(columns) {}
+  BufferOf(Size rows, Size columns, Unfilled)
+      : values_(rows * columns), rows_(rows), columns_(columns) {}
 
   Size rows() const { return rows_; }
   Size columns() const { return columns_; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <variant>
 
 namespace nearclass {
@@ -25,8 +26,21 @@ struct View {
   View slice(Size first, Size count) const { return {(*this)[first], count, columns}; }
 };
 
+// A float16, which not every compiler has.
+struct Half {
+  std::uint16_t bits;
+
+  operator float() const {
+    const std::uint32_t magnitude = bits & 0x7fff;
+    const std::uint32_t shifted = magnitude << 13 | (magnitude >= 0x7c00 ? 0x7f800000 : 0);
+    float value;
+    std::memcpy(&value, &shifted, sizeof value);
+    return value * (bits >> 15 ? -0x1p112f : 0x1p112f);  // the gap between the exponents' biases
+  }
+};
+
 // Points in the caller's own precision, so that search stays exact far from the origin.
-using Points = std::variant<View<const float>, View<const double>>;
+using Points = std::variant<View<const float>, View<const double>, View<const Half>>;
 
 inline Size count_of(const Points& points) {
   return std::visit([](auto view) { return view.rows; }, points);
@@ -49,5 +63,8 @@ struct Bags {
 
 constexpr Size divide_up(Size value, Size divisor) { return (value + divisor - 1) / divisor; }
 constexpr Size round_up(Size value, Size step) { return divide_up(value, step) * step; }
+
+// Spreads a sample evenly over the rows.
+constexpr Size sampled_row(Size index, Size samples, Size rows) { return index * rows / samples; }
 
 }  // namespace nearclass

@@ -129,9 +129,9 @@ std::vector<double> count_survivors(const Buffer& sample, const Trial& trial, co
 }  // namespace
 
 bool axes_may_pay(Size reference_rows, Size width, Workload workload) {
-  if (width < 24 || width > 4096 || reference_rows < 256) return false;
+  if (width < kNarrowestSketched || width > 4096 || reference_rows < 256) return false;
   const double scan_cost = double(workload.queries) * reference_rows;
-  return scan_cost > (40.0 * kAxisSample + 4.0 * reference_rows) * most_axes(width);
+  return scan_cost > (120.0 * kAxisSample + 12.0 * reference_rows) * most_axes(width);
 }
 
 Buffer pruning_axes(const Buffer& sample, const Buffer& probes, Size reference_rows, Size k,
@@ -141,19 +141,18 @@ Buffer pruning_axes(const Buffer& sample, const Buffer& probes, Size reference_r
   const std::vector<double> survivors =
       count_survivors(sample, prepare_trial(sample, probes, workers), axes, workers);
 
-  // Costs per query, in multiply-adds of the scan. The constants are fitted to timings.
+  // Costs per query, in multiply-adds of the scan.
   const double growth = double(reference_rows) / sample.rows() / k;
-  const double exact_cost = 1800 + 12.0 * width;
   // Boxes skip most blocks where even the shortest sketch prunes well.
   const double scanned = reference_rows * std::min(1.0, 0.1 + 3 * survivors[0] / sample.rows());
-  double best_cost = 0.6 * reference_rows * width;  // a slim, uncertain gain is not worth taking
+  double best_cost = reference_rows * coded_cost(width);
   Size best_width = 1;
   for (std::size_t i = 0; i < survivors.size(); ++i) {
     // More points bring a nearer neighbour, so survivors multiply more slowly than points do;
     // unless most survive, and the bound is of no use at all.
     const double exponent = std::log(survivors[i] + 1) / std::log(sample.rows());
     const double expected = k * survivors[i] * std::pow(growth, exponent);
-    const double cost = (scanned + width) * kWidths[i] + expected * exact_cost;
+    const double cost = (scanned + width) * kWidths[i] + expected * exact_cost(width);
     if (cost < best_cost) best_cost = cost, best_width = kWidths[i];
   }
 

@@ -8,33 +8,34 @@
 #include <vector>
 
 #include "search/blocks.hpp"
+#include "search/measure.hpp"
 #include "search/neighbours.hpp"
 #include "search/sketch.hpp"
 
 namespace nearclass {
 
 // The search for one batch of queries, which meet each block together while it is in cache.
-template <class Query, class Point>
 class Batch {
  public:
-  Batch(const Search& search, Size first, View<const Query> queries, View<const Point> reference,
+  Batch(const Search& search, Size first, Size count, const Measure& measure,
         const Sketcher& sketcher, const Blocks& blocks)
       : k_(search.rows.columns),
-        queries_(queries),
-        reference_(reference),
+        first_(first),
+        count_(count),
+        measure_(measure),
         sketcher_(sketcher),
         blocks_(blocks),
-        sketches_(queries.rows, sketcher.width()),
-        words_(queries.rows, kernels_.words_for(sketcher.width())),
-        heaps_(queries.rows * k_),
-        steps_(queries.rows),
-        squared_lengths_(queries.rows),
-        reaches_(round_up(queries.rows, simd::kPadding)),
-        floors_(queries.rows),
-        survivors_(std::min(kGroup, queries.rows) * kBlock) {
-    sketcher.sketch(queries, 0, sketches_.view());
-    nearest_.reserve(queries.rows);
-    for (int query = 0; query < queries.rows; ++query) {
+        sketches_(count, sketcher.width()),
+        words_(count, kernels_.words_for(sketcher.width())),
+        heaps_(count * k_),
+        steps_(count),
+        squared_lengths_(count),
+        reaches_(round_up(count, simd::kPadding)),
+        floors_(count),
+        survivors_(std::min(kGroup, count) * kBlock) {
+    sketcher.sketch(search.queries, first, sketches_.view());
+    nearest_.reserve(count);
+    for (int query = 0; query < count; ++query) {
       nearest_.emplace_back(search, first + query, &heaps_[query * k_]);
       steps_[query] = kernels_.encode(sketches_[query], sketcher.width(), words_[query]);
       squared_lengths_[query] = kernels_.dot(sketches_[query], sketches_[query], sketcher.width());
@@ -45,8 +46,8 @@ class Batch {
   // Each query starts in its home block, so that its reach is short by the time it meets the rest.
   // Returns how many exact distances it took.
   Size run(Workers& workers) {
-    std::vector<Size> homes(queries_.rows, -1);
-    for (int query = 0; query < queries_.rows; ++query) {
+    std::vector<Size> homes(count_, -1);
+    for (int query = 0; query < count_; ++query) {
       if (std::isfinite(reaches_[query])) continue;  // it came with a limit
       homes[query] = blocks_.home(sketches_[query]);
       start(query, homes[query]);
@@ -55,7 +56,7 @@ class Batch {
     std::vector<int> near(reaches_.size());
     for (Size block = 0; block < blocks_.count(); ++block) {
       if (block % 16 == 15) workers.checkpoint();
-      Size count = queries_.rows;
+      Size count = count_;
       if (blocks_.sorted()) {
         count = kernels_.test_box({blocks_.low(block), blocks_.high(block), blocks_.box_width(),
                                    columns[0], reaches_.data(), columns.columns(), near.data()});
@@ -120,7 +121,7 @@ class Batch {
   Survivor* list(int query, Size block, std::uint64_t mask, Survivor* end) const {
     for (; mask; mask &= mask - 1) {
       const Size row = blocks_.rows(block)[__builtin_ctzll(mask)];
-      reference_.prefetch(row);
+      measure_.prefetch(row);
       *end++ = {query, {0, row}};
     }
     return end;
@@ -130,8 +131,7 @@ class Batch {
   void measure(Survivor* end) {
     measured_ += end - survivors_.data();
     for (Survivor* s = survivors_.data(); s != end; ++s) {
-      s->point.distance = exact_distance(kernels_, queries_[s->query], reference_[s->point.row],
-                                         reference_.columns);
+      s->point.cost = measure_(first_ + s->query, s->point.row);
     }
     for (Survivor* s = survivors_.data(); s != end; ++s) {
       if (nearest_[s->query].offer(s->point)) tighten(s->query);
@@ -145,9 +145,8 @@ class Batch {
   }
 
   const simd::Kernels& kernels_ = simd::kernels();
-  Size k_;
-  View<const Query> queries_;
-  View<const Point> reference_;
+  Size k_, first_, count_;
+  const Measure& measure_;
   const Sketcher& sketcher_;
   const Blocks& blocks_;
   Buffer sketches_;

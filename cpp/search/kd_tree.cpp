@@ -3,7 +3,9 @@
 #include <numeric>
 #include <vector>
 
+#include "search/copies.hpp"
 #include "search/index.hpp"
+#include "search/measure.hpp"
 #include "search/neighbours.hpp"
 
 namespace nearclass {
@@ -11,7 +13,7 @@ namespace {
 
 // The reference as nanoflann reads it. Doubles make the tree exact at any scale or offset.
 //
-// nanoflann 1.5.5 reads out of bounds when it splits a box of identical points. So each point gets
+// nanoflann 1.5.5 reads out of bounds when it splits a box too thin for doubles. So each point gets
 // one more coordinate, all its own but so small that its square is zero.
 template <class T>
 struct Cloud {
@@ -53,39 +55,45 @@ struct SquaredEuclidean {
 };
 
 // nanoflann only proposes points. They are measured as in the other engines, to the last bit.
-template <class Query, class Point>
 struct ResultSet {
   Nearest nearest;
-  const Query* query;
-  View<const Point> reference;
-  const simd::Kernels& kernels = simd::kernels();
-  double slack = 1 + (reference.columns + 8) * 0x1p-23;
+  Size query;
+  const Measure& measure;
+  const Copies& copies;
+  double slack;
 
   double worstDist() const { return nearest.worst() * slack + std::numeric_limits<double>::min(); }
-  bool addPoint(double, Size row) {
-    nearest.offer({exact_distance(kernels, query, reference[row], reference.columns), row});
+  bool addPoint(double, Size point) {
+    Neighbour copy{0, copies.first(point)};
+    copy.cost = measure(query, copy.row);
+    for (; copy.row >= 0 && nearest.is_near_enough(copy); copy.row = copies.next(copy.row)) {
+      nearest.offer(copy);
+    }
     return true;
   }
   bool full() const { return true; }
   void sort() const {}
 };
 
-template <class Query, class Point>
-ResultSet(Nearest, const Query*, View<const Point>) -> ResultSet<Query, Point>;
-
+// Holds each distinct point once, as a T: a tree cannot prune among equal ones.
 // Width is the number of dimensions, or -1 where only the run knows it.
 template <class T, int Width>
 class KdTree : public Index {
  public:
-  KdTree(View<const T> reference, Workers& workers)
-      : cloud_{reference, &workers},
-        tree_(reference.columns + 1, cloud_,
+  KdTree(Points reference, Workers& workers)
+      : reference_(reference),
+        copies_(reference, workers),
+        distinct_(copies_.distinct_points<T>(reference)),
+        cloud_{distinct_, &workers},
+        tree_(distinct_.columns() + 1, cloud_,
               {kLeafSize, nanoflann::KDTreeSingleIndexAdaptorFlags::None,
-               reference.rows < 10'000 ? 1u : unsigned(workers.threads())}) {
+               distinct_.rows() < 10'000 ? 1u : unsigned(workers.threads())}) {
     cloud_.builders = nullptr;
   }
 
   void search(const Search& search, Workers& workers) const override {
+    const Measure measure(Metric::kEuclidean, search.queries, reference_);
+    const double slack = 1 + (distinct_.columns() + 8) * 0x1p-23;
     const auto search_all = [&](auto queries) {
       const std::vector<Size> order = grid_order(queries);
       workers.for_each_run(queries.rows, 256, [&](Size first, Size count) {
@@ -95,7 +103,7 @@ class KdTree : public Index {
           if (Width < 0 || turn % 16 == 0) workers.checkpoint();
           const Size query = order[turn];
           std::copy_n(queries[query], queries.columns, point.begin());
-          ResultSet found{Nearest(search, query, heap.data()), queries[query], cloud_.points};
+          ResultSet found{Nearest(search, query, heap.data()), query, measure, copies_, slack};
           tree_.findNeighbors(found, point.data());
           found.nearest.write_result();
         }
@@ -132,21 +140,26 @@ class KdTree : public Index {
     return order;
   }
 
+  Points reference_;
+  Copies copies_;
+  BufferOf<T> distinct_;
   Cloud<T> cloud_;
   nanoflann::KDTreeSingleIndexAdaptor<SquaredEuclidean<T, Width>, Cloud<T>, kTreeWidth, Size> tree_;
 };
 
 template <class T>
-std::unique_ptr<Index> build(View<const T> reference, Workers& workers) {
-  if (reference.columns == 2) return std::make_unique<KdTree<T, 2>>(reference, workers);
-  if (reference.columns == 3) return std::make_unique<KdTree<T, 3>>(reference, workers);
+std::unique_ptr<Index> build(Points reference, Workers& workers) {
+  if (width_of(reference) == 2) return std::make_unique<KdTree<T, 2>>(reference, workers);
+  if (width_of(reference) == 3) return std::make_unique<KdTree<T, 3>>(reference, workers);
   return std::make_unique<KdTree<T, -1>>(reference, workers);
 }
 
 }  // namespace
 
 std::unique_ptr<Index> build_kd_tree(Points reference, Workers& workers) {
-  return std::visit([&](auto view) { return build(view, workers); }, reference);
+  require_searchable(reference, "reference", workers);
+  return std::holds_alternative<View<const double>>(reference) ? build<double>(reference, workers)
+                                                               : build<float>(reference, workers);
 }
 
 }  // namespace nearclass

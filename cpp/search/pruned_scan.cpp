@@ -1,6 +1,7 @@
 // The engine for descriptors: it sketches the reference, and shares the queries out in batches.
 #include <atomic>
 
+#include "search/axes.hpp"
 #include "search/batch.hpp"
 #include "search/index.hpp"
 
@@ -9,10 +10,10 @@ namespace {
 
 class PrunedScan : public Index {
  public:
-  PrunedScan(Points reference, Workload workload, Workers& workers)
+  PrunedScan(Points reference, Sketcher sketcher, Workload workload, Workers& workers)
       : reference_(reference),
-        sketcher_(reference, workload, workers),
-        blocks_(sketch_reference(workers), boxes_pay(workload), workers) {}
+        sketcher_(std::move(sketcher)),
+        blocks_(sketch_reference(workers), workload.queries >= kRepayingSort, workers) {}
 
   // Queries unlike the reference can defeat the sketches, so the first few try them for the rest.
   void search(const Search& search, Workers& workers) const override {
@@ -20,57 +21,38 @@ class PrunedScan : public Index {
     const Size tried = is_shortened() && count >= 2 * kTrial ? kTrial : count;
     const Size measured = search_range(search, 0, tried, workers);
     if (tried == count) return;
-    const double saved =
-        count_of(reference_) * (1 - double(sketcher_.width()) / width_of(reference_));
-    if (kExactCost * measured < saved * tried) {
+    const Size width = width_of(reference_);
+    if (measured * exact_cost(width) < 2 * coded_cost(width) * tried * count_of(reference_)) {
       search_range(search, tried, count - tried, workers);
     } else {
-      unpruned(workers)->search_range(search, tried, count - tried, workers);
+      const Search rest = search.from(tried);
+      const Workload workload{count - tried, rest.rows.columns, rest.queries};
+      build_coded_scan(reference_, Metric::kEuclidean, workload, workers)->search(rest, workers);
     }
   }
 
   std::string describe() const override {
-    return is_shortened() ? "scan pruned on " + std::to_string(sketcher_.width()) + " coordinates"
-                          : "scan";
+    return "scan pruned on " + std::to_string(sketcher_.width()) + " coordinates";
   }
 
  private:
+  static constexpr Size kRepayingSort = 256;  // queries
   static constexpr Size kTrial = 384;
-  static constexpr double kExactCost = 12;  // of an exact distance, in scanned whole points
 
   Size search_range(const Search& search, Size begin, Size size, Workers& workers) const {
     std::atomic<Size> measured{0};
-    const auto search_all = [&](auto queries, auto reference) {
-      const Size run = batch_size(size, search.rows.columns, workers.threads());
-      workers.for_each_run(size, run, [&](Size offset, Size count) {
-        const Size first = begin + offset;
-        Batch batch(search, first, queries.slice(first, count), reference, sketcher_, blocks_);
-        measured += batch.run(workers);
-      });
-    };
-    std::visit(search_all, search.queries, reference_);
+    const Measure measure(Metric::kEuclidean, search.queries, reference_);
+    const Size run = batch_size(size, search.rows.columns, workers.threads());
+    workers.for_each_run(size, run, [&](Size offset, Size count) {
+      measured += Batch(search, begin + offset, count, measure, sketcher_, blocks_).run(workers);
+    });
     return measured;
-  }
-
-  // Built on first need. Threads that race to build it each get one, and the last is kept.
-  std::shared_ptr<const PrunedScan> unpruned(Workers& workers) const {
-    auto scan = std::atomic_load(&unpruned_);
-    if (!scan) {
-      scan = std::make_shared<PrunedScan>(reference_, Workload{0, 1}, workers);
-      std::atomic_store(&unpruned_, scan);
-    }
-    return scan;
   }
 
   bool is_shortened() const { return sketcher_.width() < width_of(reference_); }
 
-  // Boxes need a few coordinates that carry much of the distance, and queries to repay the sort.
-  bool boxes_pay(Workload workload) const {
-    return (is_shortened() || sketcher_.width() < 24) && workload.queries >= 256;
-  }
-
   Buffer sketch_reference(Workers& workers) const {
-    Buffer sketches(count_of(reference_), sketcher_.width());
+    Buffer sketches(count_of(reference_), sketcher_.width(), kUnfilled);
     workers.for_each_run(sketches.rows(), 480, [&](Size first, Size count) {
       sketcher_.sketch(reference_, first, sketches.view().slice(first, count));
     });
@@ -87,13 +69,18 @@ class PrunedScan : public Index {
   Points reference_;
   Sketcher sketcher_;
   Blocks blocks_;
-  mutable std::shared_ptr<const PrunedScan> unpruned_;
 };
 
 }  // namespace
 
 std::unique_ptr<Index> build_pruned_scan(Points reference, Workload workload, Workers& workers) {
-  return std::make_unique<PrunedScan>(reference, workload, workers);
+  const Size width = width_of(reference);
+  const bool is_narrow = width < kNarrowestSketched;
+  if (!is_narrow && !axes_may_pay(count_of(reference), width, workload)) return nullptr;
+  require_searchable(reference, "reference", workers);
+  Sketcher sketcher(reference, workload, workers);
+  if (!is_narrow && sketcher.width() == width) return nullptr;
+  return std::make_unique<PrunedScan>(reference, std::move(sketcher), workload, workers);
 }
 
 }  // namespace nearclass

@@ -18,21 +18,11 @@ constexpr float kFarthest = 0x1p40f;
 // root would otherwise magnify rounding without limit. The bound holds for any axes this short.
 const float kAxisLength = std::sqrt(63.0f / 64);
 
-double median(std::vector<double>& values) {
-  const auto middle = values.begin() + values.size() / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
-}
-
-// Spreads a sample evenly over the rows.
-Size sampled_row(Size index, Size samples, Size rows) { return index * rows / samples; }
-
 }  // namespace
 
 Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
-    : centre_(width_of(reference)), width_(width_of(reference)) {
+    : frame_(reference, Metric::kEuclidean), width_(width_of(reference)) {
   const Size rows = count_of(reference), full_width = width_;
-  std::visit([&](auto view) { choose_frame(view); }, reference);
   // Encoding moves each coordinate by half a step, and a little more for its own rounding.
   sketch_error_ = 4 * kRoundoff + 0.6 * std::sqrt(full_width) / simd::kStepsPerLength;
   scan_error_ = 4 * (full_width + 8) * kRoundoff;
@@ -51,29 +41,10 @@ Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
   sketch_error_ += 11 * std::sqrt(width_) * full_width * kRoundoff;
 }
 
-// Medians, so that a few outliers do not squeeze the other points into float's last digits.
-template <class T>
-void Sketcher::choose_frame(View<const T> reference) {
-  const Size samples = std::min<Size>(reference.rows, 63);
-  const auto sampled = [&](Size i) { return reference[sampled_row(i, samples, reference.rows)]; };
-  std::vector<double> values(samples), deviations(samples);
-  for (Size axis = 0; axis < reference.columns; ++axis) {
-    for (Size i = 0; i < samples; ++i) values[i] = sampled(i)[axis];
-    centre_[axis] = median(values);
-    for (Size i = 0; i < samples; ++i) {
-      deviations[i] = std::max(deviations[i], std::abs(sampled(i)[axis] - centre_[axis]));
-    }
-  }
-  const double spread = median(deviations);
-  if (spread > 1e-150) scale_ = 1 / spread;
-}
-
-template <class T>
-void Sketcher::normalise(const T* point, float* out) const {
-  const double* centre = centre_.data();
-  for (Size axis = 0, axes = centre_.size(); axis < axes; ++axis) {
-    const auto value = static_cast<float>((point[axis] - centre[axis]) * scale_);
-    const float capped = value < kFarthest ? value : kFarthest;
+void Sketcher::normalise(Points points, Size row, float* out) const {
+  frame_.place(points, row, out);
+  for (Size axis = 0, axes = frame_.width(); axis < axes; ++axis) {
+    const float capped = out[axis] < kFarthest ? out[axis] : kFarthest;
     out[axis] = capped > -kFarthest ? capped : -kFarthest;
   }
 }
@@ -81,17 +52,14 @@ void Sketcher::normalise(const T* point, float* out) const {
 Buffer Sketcher::sample(Points points, Size count) const {
   Buffer sampled(count, width_of(points));
   for (Size i = 0; i < count; ++i) {
-    std::visit([&](auto view) { normalise(view[sampled_row(i, count, view.rows)], sampled[i]); },
-               points);
+    normalise(points, sampled_row(i, count, count_of(points)), sampled[i]);
   }
   return sampled;
 }
 
 void Sketcher::sketch(Points points, Size first, View<float> out) const {
   const auto normalise_rows = [&](Size from, View<float> target) {
-    for (Size i = 0; i < target.rows; ++i) {
-      std::visit([&](auto view) { normalise(view[from + i], target[i]); }, points);
-    }
+    for (Size i = 0; i < target.rows; ++i) normalise(points, from + i, target[i]);
   };
   if (axes_.rows() == 0) return normalise_rows(first, out);
 

@@ -1,15 +1,13 @@
 // Short float vectors whose distances are lower bounds on the true ones.
 //
 // A point is centred and scaled. Its sketch is its coordinates along the leading principal axes
-// and, last, the length of what those leave out. Where no short sketch would prune enough, the
-// sketch is the whole centred point.
+// and, last, the length of what those leave out. A point of few dimensions is its own sketch.
 #pragma once
 
 #include <cmath>
-#include <vector>
 
 #include "common/buffer.hpp"
-#include "search/index.hpp"
+#include "search/frame.hpp"
 
 namespace nearclass {
 
@@ -26,20 +24,16 @@ class Sketcher {
   // `squared_length` is that of the query's sketch.
   float reach(double distance, float squared_length) const {
     // Such a point is no longer than the query plus the distance.
-    const double length = std::sqrt(squared_length), radius = std::sqrt(distance) * scale_;
+    const double length = std::sqrt(squared_length), radius = std::sqrt(distance) * frame_.scale();
     const double lengths = 2 * length + radius, apart = radius + sketch_error_ * lengths;
     return static_cast<float>(apart * apart + scan_error_ * lengths * lengths + 1e-30);
   }
 
  private:
-  template <class T>
-  void choose_frame(View<const T> reference);
-  template <class T>
-  void normalise(const T* point, float* out) const;
+  void normalise(Points points, Size row, float* out) const;
   Buffer sample(Points points, Size count) const;
 
-  std::vector<double> centre_;
-  double scale_ = 1;
+  Frame frame_;
   Buffer axes_;  // one per column; empty where points are kept whole
   Size width_;
   double sketch_error_;  // of a sketch, as a share of its length

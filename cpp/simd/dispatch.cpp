@@ -6,11 +6,13 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(NEARCLASS_NEON_DOT)
+#include <sys/auxv.h>
 #endif
 
 namespace nearclass::simd {
 
-extern const Kernels portable, avx2, avx512, avx512vnni;
+extern const Kernels portable, avx2, avx512, avx512vnni, neondot;
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> supported;
@@ -18,16 +20,19 @@ std::vector<const Kernels*> supported_kernels() {
   // Read directly, since __builtin_cpu_supports does not link with clang-cl.
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-  if ((ecx & bit_OSXSAVE) && (ecx & bit_FMA) && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) {
+  constexpr unsigned kNeeded = bit_OSXSAVE | bit_FMA | bit_F16C;
+  if ((ecx & kNeeded) == kNeeded && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx)) {
     unsigned saved = 0;  // the registers that the operating system preserves
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
     constexpr unsigned kYmm = 0x06, kZmm = 0xe6;
-    if ((ebx & bit_AVX512F) && (saved & kZmm) == kZmm) {
+    if ((ebx & bit_AVX512F) && (ebx & bit_AVX512BW) && (saved & kZmm) == kZmm) {
       if (ecx & bit_AVX512VNNI) supported.push_back(&avx512vnni);
       supported.push_back(&avx512);
     }
     if ((ebx & bit_AVX2) && (saved & kYmm) == kYmm) supported.push_back(&avx2);
   }
+#elif defined(NEARCLASS_NEON_DOT)
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) supported.push_back(&neondot);
 #endif
   supported.push_back(&portable);
   return supported;

@@ -1,44 +1,18 @@
 // Each kernel, written once. The build compiles this file per instruction set.
 #include "simd/kernels.hpp"
 
-#include "simd/vec.hpp"
-
-#define UNROLLED _Pragma("GCC unroll 16")
+#include "simd/codes.hpp"
+#include "simd/distances.hpp"
 
 namespace nearclass::simd {
 namespace {
-
-// A tile's sums fill the registers (16, or 32 with AVX-512), less a few for the operands.
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
-constexpr int kTileColumns = kTileVectors * kLanes;
-
-// The inner loop of every product: sums += left * right, with `sums` held in registers.
-template <class T, class Sums, int Rows, int Vectors>
-__attribute__((always_inline)) inline void accumulate_tile(const T* const (&left)[Rows],
-                                                           Size left_step, const T* right,
-                                                           Size right_step, Size depth,
-                                                           Sums (&sums)[Rows][Vectors]) {
-  _Pragma("GCC unroll 4") for (Size k = 0; k < depth; ++k) {
-    decltype(load(right)) columns[Vectors];
-    UNROLLED for (int v = 0; v < Vectors; ++v) {
-      columns[v] = load(right + k * right_step + v * kLanes);
-    }
-    UNROLLED for (int r = 0; r < Rows; ++r) {
-      const auto factor = broadcast(left[r][k * left_step]);
-      UNROLLED for (int v = 0; v < Vectors; ++v) {
-        sums[r][v] = multiply_add(factor, columns[v], sums[r][v]);
-      }
-    }
-  }
-}
 
 template <int Rows, int Vectors>
 void multiply_tile(const Product& p, Size row, Size column) {
   const float* left[Rows];
   UNROLLED for (int r = 0; r < Rows; ++r) left[r] = p.left.data + (row + r) * p.left.row_step;
   Vec sums[Rows][Vectors] = {};
-  accumulate_tile(left, p.left.column_step, p.right + column, p.right_step, p.depth, sums);
+  accumulate_tile<Floats>(left, p.left.column_step, p.right + column, p.right_step, p.depth, sums);
   float* const out = p.out + row * p.out_step + column;
   const Size out_step = p.out_step;
   UNROLLED for (int r = 0; r < Rows; ++r) {
@@ -77,10 +51,7 @@ float block_maximum(const float* scores) {
   for (int column = kLanes; column < kBlock; column += kLanes) {
     highest = max(highest, load(scores + column));
   }
-  float result = highest[0];
-  for (int lane = 1; lane < kLanes; ++lane)
-    result = result > highest[lane] ? result : highest[lane];
-  return result;
+  return maximum(highest);
 }
 
 template <int Rows, int Vectors>
@@ -94,13 +65,13 @@ void scan_rows(const BlockScan& scan, Size first) {
   }
 
   for (Size column = 0; column < kBlock; column += Vectors * kLanes) {
-    WordSums sums[Rows][Vectors] = {};
-    accumulate_tile(queries, 1, scan.points + column, kBlock, scan.words, sums);
+    Fine::Sums sums[Rows][Vectors] = {};
+    accumulate_tile<Fine>(queries, 1, scan.points + column, kBlock, scan.words, sums);
     UNROLLED for (int v = 0; v < Vectors; ++v) {
       const Size at = column + v * kLanes;
       const Vec steps = load(scan.steps + at), biases = load(scan.biases + at);
       UNROLLED for (int r = 0; r < Rows; ++r) {
-        const Vec dots = __builtin_convertvector(sums[r][v], Vec) * steps * query_steps[r];
+        const Vec dots = Fine::total(sums[r][v]) * steps * query_steps[r];
         store(dots + biases, scores + r * kBlock + at);
       }
     }
@@ -142,35 +113,10 @@ Size test_box(const BoxTest& test) {
   return chosen;
 }
 
-// Sums term(a[i], b[i]) in several chains, since each addition waits for the one before it.
-template <class Term>
-inline float sum_of(const float* a, const float* b, Size length, Term term) {
-  constexpr int kChains = 4;
-  Vec sums[kChains] = {};
-  Size i = 0;
-  for (; i + kChains * kLanes <= length; i += kChains * kLanes) {
-    UNROLLED for (int c = 0; c < kChains; ++c) {
-      sums[c] += term(load(a + i + c * kLanes), load(b + i + c * kLanes));
-    }
-  }
-  for (; i + kLanes <= length; i += kLanes) sums[0] += term(load(a + i), load(b + i));
-  float total = sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  for (; i < length; ++i) total += term(a[i], b[i]);
-  return total;
-}
-
-float squared_distance(const float* a, const float* b, Size length) {
-  return sum_of(a, b, length, [](auto x, auto y) { return (x - y) * (x - y); });
-}
-
-float dot(const float* a, const float* b, Size length) {
-  return sum_of(a, b, length, [](auto x, auto y) { return x * y; });
-}
-
-Size words_for(Size width) { return kWordsArePairs ? (width + 1) / 2 : width; }
+Size words_for(Size width) { return (width + Fine::kPerWord - 1) / Fine::kPerWord; }
 
 float encode(float* point, Size width, Word* out) {
-  if (!kWordsArePairs) {
+  if (Fine::kPerWord == 1) {
     __builtin_memcpy(out, point, width * sizeof(float));
     return 1;
   }
@@ -186,6 +132,36 @@ float encode(float* point, Size width, Word* out) {
   }
   if (width % 2) halves[width] = 0;
   return step;
+}
+
+void widen_halves(const std::uint16_t* halves, Size length, float* out) {
+  using Halves = std::uint16_t __attribute__((vector_size(kLanes * sizeof(std::uint16_t))));
+  const auto widen = [&](Size first, Size count) {
+    Halves given = {};
+    __builtin_memcpy(&given, halves + first, count * sizeof *halves);
+#if NEARCLASS_LANES == 16 && defined(__AVX512F__)
+    const Vec values = _mm512_maskz_cvtph_ps(0xffff, __m256i(given));
+#elif NEARCLASS_LANES == 8 && defined(__F16C__)
+    const Vec values = _mm256_cvtph_ps(__m128i(given));
+#else
+    const Words bits = __builtin_convertvector(given, Words), magnitude = bits & 0x7fff;
+    const Vec unsigned_values = Vec(magnitude << 13 | ((magnitude >= 0x7c00) & 0x7f800000));
+    const Vec values = (bits == magnitude ? unsigned_values : -unsigned_values) * 0x1p112f;
+#endif
+    __builtin_memcpy(out + first, &values, count * sizeof *out);
+  };
+  Size i = 0;
+  for (; i + kLanes <= length; i += kLanes) widen(i, kLanes);
+  if (i < length) widen(i, length - i);
+}
+
+void scale_and_shift(const float* values, float scale, const float* shifts, Size length,
+                     float* out) {
+  Size i = 0;
+  for (; i + kLanes <= length; i += kLanes) {
+    store(load(values + i) * scale - load(shifts + i), out + i);
+  }
+  for (; i < length; ++i) out[i] = values[i] * scale - shifts[i];
 }
 
 void subtract(const float* a, const float* b, Size length, float* __restrict out) {
@@ -222,6 +198,12 @@ float power_sum(const float* values, Size padded_length, int power) {
 #define NAME_OF(name) QUOTED(name)
 
 extern const Kernels NEARCLASS_SIMD = {NAME_OF(NEARCLASS_SIMD),
+                                       kLanes,
+                                       kTileColumns,
+                                       kCode<Coarse>,
+                                       kCode<Fine>,
+                                       mark_pairs,
+                                       find_winners,
                                        multiply,
                                        words_for,
                                        encode,
@@ -230,7 +212,13 @@ extern const Kernels NEARCLASS_SIMD = {NAME_OF(NEARCLASS_SIMD),
                                        block_maximum,
                                        test_box,
                                        squared_distance,
+                                       squared_distances,
                                        dot,
+                                       squared_distance_of_doubles,
+                                       products<float>,
+                                       products<double>,
+                                       widen_halves,
+                                       scale_and_shift,
                                        subtract,
                                        add_scaled,
                                        power_sum};

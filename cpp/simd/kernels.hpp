@@ -62,8 +62,61 @@ struct BoxTest {
   int* chosen;  // out
 };
 
+// A point in a code is a row of words. It is cut into segments, and each is counted in steps of
+// its own size, so that a few large coordinates cost the others little precision.
+constexpr Size kSegment = 256;
+constexpr Size kCodePadding = 64;  // a point to encode has zeros up to a multiple of this
+
+// Of the point that a row of words stands for, and of what the rounding took off the real one.
+struct SquaredLengths {
+  float kept, lost;
+};
+
+// Multiplies points by a panel of queries, and marks the pairs for which
+//   product + bias + error * error_weight + length * length_weight > floor.
+struct PanelScan {
+  const Word* points;                      // `count` rows
+  const float *biases, *errors, *lengths;  // by point
+  Size count;
+  const Word* queries;  // transposed, in `columns` columns: whole vectors, and at most a panel
+  const float *error_weights, *length_weights, *floors;  // by query
+  Size columns;
+  Size width;            // of a point, padded
+  float* products;       // out: count x columns
+  std::uint64_t* masks;  // out: for each point, its marked queries
+};
+
+// Deals a scan's points out to `groups` in turn, and finds in each the point whose product + bias
+// is highest, for each query.
+struct GroupWinners {
+  Size groups;
+  std::int32_t* points;  // out: groups x columns
+};
+
+struct Encoding {
+  const float* point;
+  Size width;  // padded
+  bool is_query;
+  Word* out;
+  std::uintptr_t upcoming;  // the address of floats to fetch meanwhile, which may be invalid
+};
+
+struct Code {
+  Size (*words_for)(Size padded_width);
+  SquaredLengths (*encode)(const Encoding&);
+  Size (*scan_panel)(const PanelScan&);  // returns how many pairs it marked
+};
+
+struct Products {  // of two points a and b
+  double ab, aa, bb;
+};
+
 struct Kernels {
   const char* name;
+  Size lanes, panel;  // the queries in one vector, and in a whole panel
+  Code coarse, fine;  // bytes where the processor multiplies those; 16 bits or floats
+  void (*mark_pairs)(const PanelScan&);  // again, from the products
+  void (*find_winners)(const PanelScan&, const GroupWinners&);
   void (*multiply)(const Product&);
   Size (*words_for)(Size width);
   float (*encode)(float* point, Size width, Word* out);  // rounds `point` too, and returns its step
@@ -72,7 +125,16 @@ struct Kernels {
   float (*block_maximum)(const float* scores);
   Size (*test_box)(const BoxTest&);  // returns how many were chosen
   float (*squared_distance)(const float* a, const float* b, Size length);
+  // From `a` to each of `count` consecutive points. It sums in another order than the above.
+  void (*squared_distances)(const float* a, const float* points, Size count, Size length,
+                            float* out);
   float (*dot)(const float* a, const float* b, Size length);
+  double (*squared_distance_of_doubles)(const double* a, const double* b, Size length);
+  Products (*products)(const float* a, const float* b, Size length);
+  Products (*products_of_doubles)(const double* a, const double* b, Size length);
+  void (*widen_halves)(const std::uint16_t* halves, Size length, float* out);
+  void (*scale_and_shift)(const float* values, float scale, const float* shifts, Size length,
+                          float* out);
   void (*subtract)(const float* a, const float* b, Size length, float* out);
   void (*add_scaled)(const float* values, float weight, Size length, float* total);
   float (*power_sum)(const float* values, Size padded_length, int power);

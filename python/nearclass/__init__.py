@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nearclass import kernels
     from nearclass._config import show_config
     from nearclass.nbnn import DANBNN, I2CDML, NBNN
+    from nearclass.neighbors import NeighborsTransformer
     from nearclass.prototypes import PrototypeClassifier
     from nearclass.search import Index, knn
     from nearclass.store.model_file import load, save
@@ -20,6 +21,7 @@ __all__ = [
     "NBNN",
     "Index",
     "NameClassifier",
+    "NeighborsTransformer",
     "PrototypeClassifier",
     "RelationalZSL",
     "ZeroShotClassifier",
@@ -37,6 +39,7 @@ _HOMES = {
     "NBNN": "nbnn",
     "Index": "search",
     "NameClassifier": "zeroshot",
+    "NeighborsTransformer": "neighbors",
     "PrototypeClassifier": "prototypes",
     "RelationalZSL": "zeroshot",
     "ZeroShotClassifier": "zeroshot",

@@ -80,11 +80,14 @@ def _from_objects(array: NDArray[Any]) -> NDArray[Any]:
         return np.where(is_missing, np.nan, array).astype(np.float64)
 
 
-def as_matrix(values: Any, name: str, *, width: int | None = None, finite: bool = True) -> Floats:
+def as_matrix(
+    values: Any, name: str, *, width: int | None = None, finite: bool = True, half: bool = False
+) -> Floats:
     """Return `values` as a C-ordered 2-d float array, uncopied if it already is one.
 
     The result is float32 where that holds every value of the input's type, else float64: rounding
-    early would lose the differences between points that lie far from the origin.
+    early would lose the differences between points that lie far from the origin. With `half`,
+    float16 stays as it is.
     """
     array = as_real_array(values, name)
     if array.ndim != 2:
@@ -99,7 +102,8 @@ def as_matrix(values: Any, name: str, *, width: int | None = None, finite: bool 
     if width is not None and array.shape[1] != width:
         raise ValueError(f"{name} has {array.shape[1]} columns, but {width} are expected")
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-    matrix = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+    kept = array.dtype if half and array.dtype == np.float16 else dtype
+    matrix = np.require(array, kept, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
     if finite:
         check_finite(matrix, name)
     return matrix

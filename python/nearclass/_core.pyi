@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,16 @@ _Floats = NDArray[np.floating[Any]]
 _Ints = NDArray[np.integer[Any]]
 
 class Index:
+    """A cost is a squared distance, or minus a similarity. Points keep their precision."""
+
     def __init__(
-        self, reference: _Floats, method: str, queries: _Floats | None, k: int, n_jobs: int
+        self,
+        reference: _Floats,
+        metric: str,
+        method: str,
+        queries: _Floats | None,
+        k: int,
+        n_jobs: int,
     ) -> None: ...
     def search(
         self,
@@ -19,9 +28,12 @@ class Index:
         reference_groups: _Ints | None,
         limits: _Floats | None,
         n_jobs: int,
+        /,
     ) -> tuple[NDArray[np.float32], NDArray[np.int64]]: ...
+    search_in_doubles: Callable[..., tuple[NDArray[np.float64], NDArray[np.int64]]]
     def describe(self) -> str: ...
 
+def check_points(points: _Floats, name: str, n_jobs: int, /) -> None: ...
 def config() -> dict[str, Any]: ...
 def mahalanobis_distances(
     descriptors: _Floats, reference: _Floats, rows: _Ints, metrics: _Floats, n_jobs: int

@@ -8,39 +8,9 @@ from hypothesis import strategies as st
 
 import nearclass as nc
 from nbnn_reference import assert_exact
+from search_reference import descriptors, problems
 
 METHODS = ["auto", "kdtree", "scan"]
-
-
-def descriptors(rng, count, width):
-    """Points with a falling spectrum, which the scan can prune."""
-    mixing = np.linalg.qr(np.random.default_rng(width).normal(size=(width, width)))[0]
-    return rng.normal(size=(count, width)) * 0.75 ** np.arange(width) @ mixing
-
-
-@st.composite
-def problems(draw, widths, n_reference, n_queries):
-    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    n, m, width = draw(n_reference), draw(n_queries), draw(widths)
-    points = descriptors(rng, n + m, width)
-    flaw = draw(st.sampled_from(["none", "duplicates", "outliers", "lattice", "flat", "islands"]))
-    if flaw == "duplicates":
-        points = points[rng.integers(max(1, n // 3), size=n + m)]
-    elif flaw == "outliers":
-        points[rng.integers(n + m, size=4)] *= draw(st.sampled_from([1e3, 1e8, 1e17]))
-    elif flaw == "lattice":
-        points = np.round(4 * points)
-    elif flaw == "flat":
-        points[:, 2:] = 0
-    elif flaw == "islands":
-        points += 1e4 * rng.normal(size=(3, width))[rng.integers(3, size=n + m)]
-    offset = draw(st.sampled_from([0, 0, 1e3, -1e9]))
-    points = (points + offset) * draw(
-        st.sampled_from([1, 1, 1e-30, 1e-8, 255, 1e19 / (1 + offset**2)])
-    )
-    dtypes = st.sampled_from([np.float32, np.float32, np.float64])
-    k = draw(st.sampled_from([1, 1, 2, 10, 70]))
-    return points[n:].astype(draw(dtypes)), points[:n].astype(draw(dtypes)), min(k, n)
 
 
 small = problems(st.integers(1, 70), st.integers(1, 400), st.integers(1, 60))
@@ -117,7 +87,7 @@ def test_the_engine_follows_the_data():
     rng = np.random.default_rng(0)
     assert "kd-tree" in repr(nc.Index(rng.random((2000, 3))))
     assert "scan pruned" in repr(nc.Index(descriptors(rng, 1000, 64)))
-    assert repr(nc.Index(rng.normal(size=(2000, 64)))).endswith("scan>")
+    assert repr(nc.Index(rng.normal(size=(2000, 64)))).endswith("coded scan>")
 
 
 @pytest.mark.parametrize(("method", "width"), [("kdtree", 3), ("scan", 3), ("scan", 40)])

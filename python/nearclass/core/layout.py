@@ -46,7 +46,7 @@ class Layout:
     @classmethod
     def of(cls, X: Any, classes: Labels, n_features: int) -> "Layout":
         roles = X.roles if isinstance(X, NamedRows) else {}
-        return cls(classes, n_features, _feature_names(X, n_features), roles)
+        return cls(classes, n_features, feature_names_of(X, n_features), roles)
 
     @property
     def n_classes(self) -> int:
@@ -63,7 +63,7 @@ def as_items(X: Any, takes: Input) -> tuple[Floats | Bags, int]:
     return rows, rows.shape[1]
 
 
-def _feature_names(X: Any, width: int) -> Labels | None:
+def feature_names_of(X: Any, width: int) -> Labels | None:
     """Return the names of a table's columns, where scikit-learn's estimators would keep them."""
     if isinstance(X, NamedRows):
         return np.array(X.columns, dtype=object) if X.columns else None

@@ -136,7 +136,8 @@ class ImageIndex:
         rows = gallery.rows_of(images)
         self._owners = gallery.owners(rows)
         self._rows = np.append(rows, -1)  # so that the core's -1, "not found", stays -1
-        self._engine = _core.Index(gallery.descriptors[rows], "auto", queries, 1, core_jobs(n_jobs))
+        points = gallery.descriptors[rows]
+        self._engine = _core.Index(points, "l2", "auto", queries, 1, core_jobs(n_jobs))
 
     def __len__(self) -> int:
         return len(self._owners)

@@ -16,10 +16,11 @@ from nearclass.core.layout import as_items
 from nearclass.features import ImageClassifier
 from nearclass.io.atomic import AnyPath
 from nearclass.io.guards import check_regular
-from nearclass.store import format1, format2, format3, format4
+from nearclass.search import Index
+from nearclass.store import format1, format2, format3, format4, index_entry
 from nearclass.store.archive import Archive, UnsupportedFileError, write_archive
 from nearclass.store.schema import build, describe
-from nearclass.store.values import Encoder, check_fields, decode
+from nearclass.store.values import Encoder, Entry, check_fields, decode
 
 # The first takes format 1 to format 2, and so on.
 _UPGRADES = (format1.upgrade, format2.upgrade, format3.upgrade, format4.upgrade)
@@ -27,22 +28,26 @@ FORMAT = len(_UPGRADES) + 1
 
 
 def save(model: Any, path: AnyPath) -> None:
-    """Write a nearclass estimator to `path`, which is replaced whole or not at all."""
-    if not isinstance(model, BaseEstimator):
-        raise TypeError(f"save takes an estimator and then a path, not a {type(model).__name__}")
+    """Write an estimator or an `Index` to `path`, which is replaced whole or not at all."""
+    if not isinstance(model, (BaseEstimator, Index)):
+        given = type(model).__name__
+        raise TypeError(f"save takes an estimator and then a path, not a {given}")
     write_archive(path, *describe_model(model))
 
 
 def describe_model(model: Any) -> tuple[dict[str, Any], list[NDArray[Any]]]:
     """Return a file's description of `model`, and the arrays that it refers to."""
-    entry, encoder = describe(model, "model"), Encoder()
-    tree = encoder.encode(entry, "model")
-    build(entry, Estimator, "model")  # what could not be loaded is not written
+    encoder = Encoder()
+    if isinstance(model, Index):
+        tree = encoder.encode(index_entry.describe_index(model), "model")
+    else:
+        tree = encoder.encode(entry := describe(model, "model"), "model")
+        build(entry, Estimator, "model")  # what could not be loaded is not written
     return {"format": FORMAT, "written_by": __version__, "model": tree}, encoder.arrays
 
 
 def load(path: AnyPath) -> Any:
-    """Read a model written by `save`, or refuse with a ValueError. No code in the file is run."""
+    """Read what was written by `save`, or refuse with a ValueError. No code in the file is run."""
     check_regular(Path(path))
     with Path(path).open("rb") as file:
         try:
@@ -69,6 +74,8 @@ def build_described(description: Any, array_at: Callable[[int], NDArray[Any]]) -
     entry = decode(description["model"], array_at, "model")
     for upgrade in _UPGRADES[version - 1 :]:
         entry = upgrade(entry)
+    if isinstance(entry, Entry) and entry.kind == index_entry.TAG:
+        return index_entry.build_index(entry)
     return build(entry, Estimator, "model")
 
 
@@ -76,7 +83,7 @@ def _read(archive: Archive) -> Any:
     model = build_described(archive.description, archive.array)
     if unread := archive.unread():
         raise ValueError(f"it has members that belong to no field: {some_of(unread)}")
-    if is_fitted(model):
+    if isinstance(model, Estimator) and is_fitted(model):
         classifier = model.classifier_ if isinstance(model, ImageClassifier) else model
         if isinstance(classifier, Classifier):
             _check_whole(classifier, archive.n_bytes)

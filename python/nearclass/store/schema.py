@@ -14,7 +14,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 import numpy as np
 
 # Importing these declares their kinds.
-from nearclass import baselines, features, nbnn, prototypes, zeroshot  # noqa: F401
+from nearclass import baselines, features, nbnn, neighbors, prototypes, zeroshot  # noqa: F401
 from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.estimator import KINDS, Estimator, Kind
 from nearclass.store.values import Entry, Fields, Instance, cannot_save, check_fields

@@ -1,0 +1,135 @@
+// The engine for embeddings and small batches: a blocked product of points that are rounded to
+// bytes, or to a finer code where bytes cannot tell the neighbours apart.
+#include <optional>
+
+#include "search/index.hpp"
+#include "search/sieve.hpp"
+
+namespace nearclass {
+namespace {
+
+class CodedScan : public Index {
+ public:
+  CodedScan(Points reference, Metric metric, Workload workload, Workers& workers)
+      : reference_(reference), metric_(metric), coder_(reference, metric) {
+    if (!workload.examples) kept_ = encode_all(simd::kernels().coarse, workers);
+  }
+
+  void search(const Search& search, Workers& workers) const override {
+    const Size queries = count_of(search.queries), rows = count_of(reference_);
+    if (queries * rows * width_of(reference_) < kLeastWork) {
+      return build_direct_scan(reference_, metric_)->search(search, workers);
+    }
+    const Measure measure(metric_, search.queries, reference_);
+    const simd::Code& code =
+        choose_code({search, coder_, simd::kernels().coarse, measure, workers});
+    const SieveSetting setting{search, coder_, code, measure, workers};
+    const CodedRows* points = kept_ && kept_->code == &code ? &*kept_ : nullptr;
+    if (queries <= batch_size(search) && rows >= 4 * queries) {
+      search_by_slices(setting, points);
+    } else {
+      const auto own = points ? std::nullopt : std::optional(encode_all(code, workers));
+      search_by_batches(setting, points ? *points : *own);
+    }
+  }
+
+  std::string describe() const override { return "coded scan"; }
+
+ private:
+  static constexpr Size kLeastWork = 1 << 19;  // coordinates below which coding does not pay
+  static constexpr Size kTrialRows = 96;
+  // The fine code takes twice as long, and measuring a point as long as scanning ten.
+  static constexpr double kMostInDoubt = 0.1;
+
+  const simd::Code& choose_code(const SieveSetting& coarse) const {
+    const Size rows = count_of(reference_);
+    if (rows < 8 * kTrialRows) return coarse.code;
+    CodedRows sample(coder_, coarse.code, kTrialRows);
+    std::vector<float> scratch(coder_.padded_width());
+    for (Size i = 0; i < kTrialRows; ++i) {
+      sample.set(i, coder_, reference_, sampled_row(i, kTrialRows, rows), scratch.data());
+    }
+    Sieve sieve(coarse, 0, std::min<Size>(count_of(coarse.search.queries), 16));
+    return sieve.share_in_doubt(sample) > kMostInDoubt ? simd::kernels().fine : coarse.code;
+  }
+
+  // With few queries the threads share the reference, and code it as they go if it is not yet.
+  void search_by_slices(const SieveSetting& setting, const CodedRows* points) const {
+    Workers& workers = setting.workers;
+    const Size queries = count_of(setting.search.queries), rows = count_of(reference_);
+    const Size run = rows_within(1 << 19, setting.code);
+    const Size slices =
+        std::clamp<Size>(rows / rows_within(1 << 17, setting.code), 1, workers.threads());
+    std::vector<std::optional<Sieve>> sieves(slices);
+    workers.for_each(slices, [&](Size slice) {
+      Sieve& sieve = sieves[slice].emplace(setting, 0, queries);
+      CodedRows fresh(coder_, setting.code, points ? 0 : run);
+      std::vector<float> scratch(coder_.padded_width());
+      const Size end = (slice + 1) * rows / slices;
+      for (Size row = slice * rows / slices; row < end; row += run) {
+        const Size count = std::min(run, end - row);
+        for (Size i = 0; i < count && !points; ++i) {
+          fresh.set(i, coder_, reference_, row + i, scratch.data());
+        }
+        sieve.sift(points ? *points : fresh, points ? row : 0, count, row);
+      }
+    });
+    workers.for_each_run(queries, divide_up(queries, slices), [&](Size first, Size count) {
+      for (Size slice = 1; slice < slices; ++slice) sieves[0]->absorb(*sieves[slice], first, count);
+      sieves[0]->finish(first, count);
+    });
+  }
+
+  void search_by_batches(const SieveSetting& setting, const CodedRows& points) const {
+    Workers& workers = setting.workers;
+    const Size queries = count_of(setting.search.queries), rows = count_of(reference_);
+    const Size batches =
+        round_up(divide_up(queries, batch_size(setting.search)), workers.threads());
+    const Size run = divide_up(rows, divide_up(rows, rows_within(1 << 22, setting.code)));
+    const Size batch = round_up(divide_up(queries, batches), simd::kernels().lanes);
+    workers.for_each_run(queries, batch, [&](Size first, Size count) {
+      Sieve sieve(setting, first, count);
+      for (Size row = 0; row < rows; row += run) {
+        sieve.sift(points, row, std::min(run, rows - row), row);
+      }
+      sieve.finish(0, count);
+    });
+  }
+
+  CodedRows encode_all(const simd::Code& code, Workers& workers) const {
+    CodedRows points(coder_, code, count_of(reference_));
+    workers.for_each_run(count_of(reference_), rows_within(1 << 17, code),
+                         [&](Size first, Size count) {
+                           std::vector<float> scratch(coder_.padded_width());
+                           for (Size row = first; row < first + count; ++row) {
+                             points.set(row, coder_, reference_, row, scratch.data());
+                           }
+                         });
+    return points;
+  }
+
+  // Coded points that stay in the second-level cache while the panels pass over them.
+  Size rows_within(Size budget, const simd::Code& code) const {
+    const Size bytes = code.words_for(coder_.padded_width()) * sizeof(simd::Word);
+    return std::min<Size>(4608, round_up(divide_up(budget, bytes), 24));
+  }
+
+  // Queries whose shortlists stay within a few megabytes.
+  static Size batch_size(const Search& search) {
+    return std::clamp<Size>((1 << 16) / search.rows.columns, 16, 512);
+  }
+
+  Points reference_;
+  Metric metric_;
+  Coder coder_;
+  std::optional<CodedRows> kept_;  // where more searches may come
+};
+
+}  // namespace
+
+std::unique_ptr<Index> build_coded_scan(Points reference, Metric metric, Workload workload,
+                                        Workers& workers) {
+  return std::make_unique<CodedScan>(reference, metric, workload, workers);
+}
+
+}  // namespace nearclass

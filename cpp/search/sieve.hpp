@@ -1,0 +1,67 @@
+// The coded scan's search for one batch of queries. Products of codes rule out most points, and
+// only the shortlisted ones are measured.
+#pragma once
+
+#include <vector>
+
+#include "search/encoded.hpp"
+#include "search/measure.hpp"
+#include "search/shortlist.hpp"
+
+namespace nearclass {
+
+// What all the batches of one search share.
+struct SieveSetting {
+  const Search& search;
+  const Coder& coder;
+  const simd::Code& code;
+  const Measure& measure;
+  Workers& workers;
+};
+
+class Sieve {
+ public:
+  Sieve(const SieveSetting& setting, Size first_query, Size count);
+
+  // Shortlists the `count` points from place `first` of `points`, which is the reference's `row`.
+  // Calls go through the reference in order.
+  void sift(const CodedRows& points, Size first, Size count, Size row);
+
+  // Takes on what a sieve of later rows found for `count` of the queries.
+  void absorb(const Sieve& later, Size first, Size count);
+
+  // Measures the candidates of `count` of the queries, and writes their results.
+  void finish(Size first, Size count);
+
+  // Returns the share of `points` that lie too close to a query's nearest for the code to tell.
+  double share_in_doubt(const CodedRows& points);
+
+ private:
+  // One panel's products with some points.
+  struct Block {
+    simd::PanelScan scan;
+    Size first_query;  // of this sieve's
+    Size first_row;    // of the reference
+    Size marks;
+  };
+
+  Block multiply(Size panel, const CodedRows& points, Size first, Size count, Size row);
+  Range range(const Block& block, Size point, Size column) const;
+  void shorten_reaches(const Block& block, Size groups);
+  void shortlist(const Block& block);
+  void update_threshold(Size query);
+  void settle(Size first, Size count);
+  void measure_candidates(Size first, Size count, bool only_sure);
+
+  const SieveSetting& setting_;
+  const simd::Kernels& kernels_ = simd::kernels();
+  Size first_query_, count_;
+  BufferOf<simd::Word> panels_;  // a row for each
+  std::vector<Rounding> roundings_;
+  std::vector<float> error_weights_, length_weights_, floors_;
+  std::vector<Shortlist> shortlists_;
+  Buffer products_;
+  std::vector<std::uint64_t> masks_;
+};
+
+}  // namespace nearclass

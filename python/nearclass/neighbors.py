@@ -1,0 +1,115 @@
+"""scikit-learn's neighbour graph, on nearclass's search."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from nearclass import _core
+from nearclass._checks import Floats, Ints, Labels, as_matrix, check_choice, check_integer
+from nearclass._config import core_jobs
+from nearclass.core.estimator import Estimator, Records, declare, from_fit
+from nearclass.core.layout import check_features, feature_names_of
+from nearclass.search.arguments import check_k
+
+_MODES = ("distance", "connectivity")
+_METRICS = ("euclidean", "minkowski", "l2", "sqeuclidean", "cosine")
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    points: Floats
+    feature_names: Labels | None
+
+
+@declare("neighbors", fitted=Samples)
+class NeighborsTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Samples, None]
+):
+    """Turns rows into a sparse graph of their nearest fitted rows, as `KNeighborsTransformer` does.
+
+    Args:
+        mode: "distance", which keeps one neighbour more because a fitted row is its own nearest,
+            or "connectivity", for ones.
+        n_neighbors: The neighbours of each row.
+        metric: "euclidean" (or "minkowski", or "l2"), "sqeuclidean" or "cosine".
+        n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
+    """
+
+    _points = from_fit("points")
+    n_samples_fit_ = _n_features_out = property(lambda self: len(self._points))
+    n_features_in_ = property(lambda self: self._points.shape[1])
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        metric: str = "euclidean",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.n_jobs = n_jobs
+
+    @property
+    def feature_names_in_(self) -> Labels:
+        if (names := self._fitted.feature_names) is None:
+            raise AttributeError(f"this {type(self).__name__} was fitted without column names")
+        return names
+
+    def fit(self, X: Any, y: Any = None) -> "NeighborsTransformer":
+        check_choice(self.mode, "mode", _MODES)
+        check_choice(self.metric, "metric", _METRICS)
+        check_integer(self.n_neighbors, "n_neighbors")
+        if len(points := as_matrix(X, "X").copy()) == 0:
+            raise ValueError("X has 0 samples, and at least one is needed")
+        self._records = Records(Samples(points, feature_names_of(X, points.shape[1])))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return a CSR matrix with a row for each of `X`, and a column for each fitted row."""
+        n_neighbors = check_integer(self.n_neighbors, "n_neighbors") + (self.mode == "distance")
+        return self.kneighbors_graph(X, n_neighbors, self.mode)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return distances and rows. Without `X`, those of each fitted row to the others."""
+        distances, rows = self._search(X, self.n_neighbors if n_neighbors is None else n_neighbors)
+        return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return what `kneighbors` finds as a CSR matrix."""
+        check_choice(mode, "mode", _MODES)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        weights = distances if mode == "distance" else np.ones_like(distances)
+        starts = np.arange(len(rows) + 1) * rows.shape[1]
+        return csr_matrix((weights.ravel(), rows.ravel(), starts), (len(rows), len(self._points)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+    def _search(self, X: Any, n_neighbors: Any) -> tuple[Floats, Ints]:
+        points = queries = self._points
+        itself = np.arange(len(points)) if X is None else None
+        if X is not None:
+            queries = as_matrix(X, "X")
+            check_features(self, X, queries.shape[1])
+        if (k := check_integer(n_neighbors, "n_neighbors")) > len(points) - (X is None):
+            raise ValueError(f"{k} neighbours need more fitted rows than n_samples = {len(points)}")
+        check_k(k, queries, points)
+        metric = check_choice(self.metric, "metric", _METRICS)
+        jobs, core_metric = core_jobs(self.n_jobs), "cosine" if metric == "cosine" else "l2"
+        engine = _core.Index(points, core_metric, "auto", queries, k, jobs)
+        costs, rows = engine.search_in_doubles(queries, k, itself, itself, None, jobs)
+        if metric == "cosine":
+            return 1 + costs, rows
+        return costs if metric == "sqeuclidean" else np.sqrt(costs), rows
