@@ -1,4 +1,4 @@
-"""Real descriptors where NEARCLASS_DATA holds Office-Caltech, and else synthetic ones."""
+"""Real descriptors and embeddings where NEARCLASS_DATA holds them, and else synthetic ones."""
 
 import importlib.util
 import math
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.io import loadmat
 
 import nearclass as nc
 
 Array = NDArray[np.float32]
 
-PHOTOS = Path(os.environ.get("NEARCLASS_DATA", "")) / "office_caltech"
+ROOT = Path(os.environ.get("NEARCLASS_DATA", ""))
+PHOTOS = ROOT / "office_caltech"
 N_REFERENCE, N_QUERIES = 6400, 28_800
 
 # Each kind's width, the modules that extract it, and the spectral decay of its stand-in.
@@ -20,6 +22,13 @@ _KINDS = {
     "SURF": (64, ["mahotas"], 0.88),
     "RootSIFT": (128, ["cv2"], 0.94),
     "patch tokens": (384, ["torch", "transformers"], 0.99),
+}
+# The rows, queries included, and the width.
+EMBEDDINGS = {
+    "SigLIP": (6350, 768),
+    "DINOv2": (6350, 384),
+    "4,096-d features": (11_788, 4096),
+    "RootSIFT": (252_000, 128),
 }
 
 
@@ -71,6 +80,34 @@ def search_problem(name: str) -> tuple[Array, Array]:
     reference = np.concatenate(bags(name, "amazon", 30, spread=False))[:N_REFERENCE]
     assert (len(queries), len(reference)) == (N_QUERIES, N_REFERENCE)
     return queries, reference
+
+
+def embedding_problem(name: str) -> tuple[Array, Array]:
+    """Return 2,000 queries, drawn at random, and the other rows in their own order."""
+    rng = np.random.default_rng(0)
+    if name.startswith("synthetic"):
+        count, width = EMBEDDINGS[name.removeprefix("synthetic ")]
+        rows = rng.standard_normal((count, 128), np.float32) / np.arange(1, 129, dtype="f4") ** 0.5
+        rows = rows @ rng.standard_normal((128, width), np.float32)
+    elif name == "RootSIFT":
+        photos = bags(name, "amazon", 950) + bags(name, "webcam", 120)
+        rows = np.concatenate(photos)[: EMBEDDINGS[name][0]]
+    elif name == "4,096-d features":
+        outputs = loadmat(ROOT / "cub" / "features.mat")["features"].T.astype(np.float32)
+        layer = rng.standard_normal((outputs.shape[1], 4096), np.float32)
+        rows = np.maximum((outputs - outputs.mean(axis=0)) @ layer, 0)
+    else:
+        files = sorted(ROOT.glob(f"shifts/*-{name.lower()}/*.npz"))
+        rows = np.concatenate([np.load(file)["X"] for file in files], dtype=np.float32)
+    order = rng.permutation(len(rows))
+    return rows[order[:2000]], rows[np.sort(order[2000:])]
+
+
+def embeddings_named(kind: str) -> str:
+    if kind in _KINDS:
+        return named(kind)
+    is_real = all((ROOT / folder).is_dir() for folder in ("shifts", "cub"))
+    return kind if is_real else f"synthetic {kind}"
 
 
 def adaptation_problem(

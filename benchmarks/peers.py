@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from nearclass.nbnn.metric import best_scale
 from nearclass.nbnn.selection import choose_sources, choose_targets
@@ -14,7 +15,7 @@ from .data import Array
 
 def require(peer: str) -> None:
     """Have asv skip a benchmark whose peer is not installed."""
-    if peer in ("faiss", "pynanoflann") and not importlib.util.find_spec(peer):
+    if peer in ("faiss", "pynanoflann", "usearch") and not importlib.util.find_spec(peer):
         raise NotImplementedError(f"{peer} is not installed")
 
 
@@ -25,6 +26,12 @@ def searcher(peer: str, threads: int) -> Callable[[Array, Array, int], Any]:
         import faiss
 
         return faiss.knn
+    if peer == "NumPy":
+        return _matrix_product_search
+    if peer == "usearch":
+        from usearch.index import search as exact
+
+        return lambda q, r, k: exact(r, q, k, "l2sq", exact=True, threads=threads)
     if peer == "scikit-learn":
         from sklearn.neighbors import NearestNeighbors
 
@@ -41,6 +48,30 @@ def searcher(peer: str, threads: int) -> Callable[[Array, Array, int], Any]:
         return tree.kneighbors(queries, n_jobs=threads)
 
     return search
+
+
+def kernel_of(peer: str) -> str:
+    """Return the instructions that a peer multiplies with, as it names them."""
+    require(peer)
+    if peer == "usearch":
+        from usearch.index import Index
+
+        return str(Index(ndim=128, metric="l2sq", dtype="f32").hardware_acceleration)
+    importlib.import_module(module := peer.lower())
+    own = (library for library in threadpool_info() if module in library["filepath"])
+    return next((f"OpenBLAS {lib['architecture']}" for lib in own if "architecture" in lib), "BLAS")
+
+
+def _matrix_product_search(queries: Array, reference: Array, k: int) -> Any:
+    half_squares = np.einsum("ij,ij->i", reference, reference) / 2
+    step, found = max((1 << 24) // len(reference), 64), []
+    for start in range(0, len(queries), step):
+        costs = queries[start : start + step] @ reference.T
+        np.subtract(half_squares, costs, out=costs)
+        best = costs.argmin(axis=1)[:, None] if k == 1 else np.argpartition(costs, k - 1)[:, :k]
+        order = np.take_along_axis(costs, best, axis=1).argsort(axis=1)
+        found.append(np.take_along_axis(best, order, axis=1))
+    return np.concatenate(found)
 
 
 def mahalanobis_distances(X: Array, Y: Array, metrics: Array, rows: Any) -> Array:

@@ -13,6 +13,8 @@ RESULTS = Path(__file__).parents[1] / ".asv" / "results"
 # The benchmarks to draw, and how to word each one's parameters.
 LABELS = {
     "search.Descriptors.track_speedup": "{0}, k = {1} / {2}",
+    "batches.Batches.track_speedup": "{0}, {1} / {2}",
+    "networks.Extraction.track_speedup": "{0} / transformers",
     "search.Points.track_speedup": "{0}, k = {1} / {2}",
     "search.OneQuery.track_speedup": "one query, index {1} / faiss",
     "kernels.Mahalanobis.track_speedup": "Mahalanobis distances / NumPy",
@@ -28,7 +30,7 @@ def ratios_to_the_fastest_peer() -> list[tuple[str, float]]:
     for name, label in LABELS.items():
         values, parameters = results[name][:2]
         for value, combination in zip(values, product(*parameters), strict=True):
-            text = label.format(*(part.strip("'") for part in combination))
+            text = label.format(*(part.strip("'").partition(" (")[0] for part in combination))
             work = text.partition(" / ")[0]
             if value and value < lowest.get(work, ("", float("inf")))[1]:
                 lowest[work] = text, value

@@ -1,4 +1,4 @@
-"""Exact search against faiss, scikit-learn, cKDTree and pynanoflann, index build included."""
+"""Exact search of descriptors and points against its peers, index build included."""
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,9 +16,9 @@ SURF, SIFT, TOKENS = map(data.named, ["SURF", "RootSIFT", "patch tokens"])
 class Descriptors:
     """28,800 queries against 6,400 points."""
 
-    params = ([SURF, SIFT, TOKENS, "64-d noise"], [1, 10], ["faiss", "scikit-learn"])
+    params = ([SURF, SIFT, TOKENS, "64-d noise"], [1, 10], ["faiss", "NumPy", "scikit-learn"])
     param_names = ["data", "k", "peer"]
-    turns = 4
+    turns = 3
 
     def setup(self, name: str, k: int, peer: str) -> None:
         self.peer = peers.searcher(peer, THREADS)
@@ -39,6 +39,21 @@ class Points(Descriptors):
 class TreesOnDescriptors(Descriptors):
     params = ([SURF], [1], ["cKDTree", "pynanoflann"])
     turns = 1
+
+
+class Duplicates:
+    """20,000 3-d points search themselves. Nearly all are copies of a few."""
+
+    params = ([1, 20, 200], [1, 10])
+    param_names = ["originals", "k"]
+
+    @in_unit("x the time of distinct points")
+    def track_time(self, originals: int, k: int) -> float:
+        rng = np.random.default_rng(0)
+        distinct = rng.random((20_000, 3), np.float32)
+        copies = distinct[rng.integers(originals, size=len(distinct))]
+        copies[::100] = distinct[::100]
+        return speedup(lambda: nc.knn(distinct, distinct, k), lambda: nc.knn(copies, copies, k), 2)
 
 
 class OneQuery:

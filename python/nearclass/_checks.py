@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearclass._spool import release_pages, row_blocks
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Labels = NDArray[Any]
 
 MAX_DENSE_BYTES = 4 << 30  # for a sparse matrix, which every estimator makes dense
-
-_ROWS_PER_CHECK = 1 << 14
 
 
 def as_real_array(values: Any, name: str) -> NDArray[Any]:
@@ -111,11 +111,12 @@ def as_matrix(
 
 def check_finite(matrix: NDArray[Any], name: str) -> None:
     """Name the first row that holds NaN or infinity."""
-    for start in range(0, len(matrix), _ROWS_PER_CHECK):
-        finite = np.isfinite(matrix[start : start + _ROWS_PER_CHECK])
-        if not finite.all():
-            row = start + np.argwhere(~finite)[0, 0]
+    for rows in row_blocks(matrix.shape):
+        if not (finite := np.isfinite(matrix[rows])).all():
+            row = rows.start + np.argwhere(~finite)[0, 0]
             raise ValueError(f"{name} has NaN or infinity in row {row}")
+        if rows.start:
+            release_pages()
 
 
 def check_integer(value: Any, name: str, low: int = 1) -> int:

@@ -49,6 +49,7 @@ def test_vit_mae_keeps_all_its_patches_in_order(tmp_path):
     check_embedding(DeepFeatures(tmp_path), tokens[0])
 
 
+@pytest.mark.filterwarnings("ignore:.*its input follows the shape of each image")
 def test_siglip_2_gets_all_its_inputs_and_loses_its_padding(tmp_path):
     config = hf.Siglip2Config(text_config=TOWER, vision_config=TOWER | {"num_patches": 16})
     processor = {"image_processor_type": "Siglip2ImageProcessor", "patch_size": 8}

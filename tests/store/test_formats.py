@@ -13,7 +13,7 @@ from fixtures.freeze import probabilities
 from model_files import description_of, rewritten
 from nearclass.core.estimator import KINDS
 from nearclass.features import ImageClassifier
-from nearclass.store import format1, format2, format3, format4
+from nearclass.store import format1, format2, format3, format4, format5
 from nearclass.store.archive import Archive
 from nearclass.store.model_file import FORMAT
 from nearclass.store.values import Encoder, decode
@@ -83,12 +83,24 @@ def test_estimators_that_do_not_predict_load_too(folder, tmp_path):
     assert found["VisualWords"].transform(np.ones((2, 6))).shape == (2, 5)
     use = {"projected": folder.name >= "format-4", "any_pooler": folder.name < "format-5"}
     assert found["DeepFeatures"]._use == use
+    assert found["DeepFeatures"].precision == ("auto" if folder.name >= "format-6" else "float32")
     assert found["SURF"].upright is False
     assert len(found["DeepFeatures"].revision_) == 40
     assert repr(found["unfitted"]) == repr(
         ImageClassifier(nc.features.RootSIFT(width=99), nc.DANBNN(3))
     )
     assert not hasattr(found["unfitted"], "classes_")
+
+
+@pytest.mark.parametrize("folder", FORMATS[5:], ids=lambda folder: folder.name)
+def test_a_stored_index_and_graph_find_their_own_rows(folder):
+    index, graph = (nc.load(folder / f"others/{name}.npz") for name in ("Index", "Neighbors"))
+    rows = toy_rows(0)[0]
+    scores, found = index.search(rows[2:], exclude=-1)
+    assert found[:, 0].tolist() == list(range(2, 32))
+    np.testing.assert_allclose(scores, 1, atol=1e-5)
+    assert index.add(rows[:1], groups=0).tolist() == [32]
+    assert graph.transform(rows).indices[::3].tolist() == list(range(32))
 
 
 @pytest.mark.parametrize("name", ["PrototypeClassifier", "variants/PrototypeClassifier-shifted"])
@@ -140,13 +152,14 @@ def test_any_renamed_dropped_or_added_field_is_refused_by_name(path, tmp_path):
     assert accepted == (["revision_"] if path == ROOT / "format-1/others/DeepFeatures.npz" else [])
 
 
-@each(sorted(ROOT.glob("format-[1234]/[A-Z]*.npz")))
+@each(sorted(ROOT.glob("format-[12345]/[A-Z]*.npz")))
 def test_upgrading_leaves_its_input_alone(path):
     with path.open("rb") as file:
         archive = Archive(file)
         old = decode(archive.description["model"], archive.array, "model")
     before = copy.deepcopy(old)
-    upgrade = (format1, format2, format3, format4)[int(path.parent.name[-1]) - 1].upgrade
+    formats = format1, format2, format3, format4, format5
+    upgrade = formats[int(path.parent.name[-1]) - 1].upgrade
     first, second = (Encoder().encode(upgrade(old), "model") for _ in range(2))
     assert first == second
     assert repr(old) == repr(before)

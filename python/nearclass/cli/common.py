@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 DATA_FORMS = "a folder of images, or features in a table (such as .csv) or in arrays (such as .npz)"
 _IMAGES_PER_WORKER = 64  # fewer do not repay starting one
+_LINES_AT_ONCE = 256
 
 
 def add_command(subparsers: Any, name: str, summary: str, *examples: str) -> Any:
@@ -83,6 +85,12 @@ def add_features_option(parser: argparse.ArgumentParser, default: str = "") -> N
         metavar="NAME",
         help=f"sift, surf, or a Hugging Face model's name or folder (default: {default}"
         "facebook/dinov2-small if the deep extra is installed, else sift)",
+    )
+    parser.add_argument(
+        "--precision",
+        choices=("auto", "float32"),
+        help="how a network runs: auto is the fastest way that agrees with float32 (the default), "
+        "and float32 is plain torch",
     )
 
 
@@ -159,15 +167,21 @@ def naming_strays(items: Sequence[str]) -> Iterator[None]:
         yield
 
 
-def emit(text: str, path: Path | None = None) -> None:
-    """Write a result to `path`, or to standard output."""
+def emit(text: str | Iterator[str], path: Path | None = None) -> None:
+    """Write a result to `path`, or to standard output. Lines are written as they come."""
+    lines = iter([text]) if isinstance(text, str) else text
+    # Nothing is written before the first block, by when most errors have shown.
+    blocks = iter(lambda: "".join(islice(lines, _LINES_AT_ONCE)), "")
+    blocks = chain([next(blocks, "")], blocks)
     if path is None or str(path) == "-":
         encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+        for block in blocks:
+            print(block.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
     else:
-        from nearclass.io.atomic import write_text
+        from nearclass.io.atomic import atomic_write
 
-        write_text(path, text)
+        with atomic_write(path) as file:
+            file.writelines(block.encode("utf-8", "backslashreplace") for block in blocks)
         say(f"Wrote {path}")
 
 
@@ -179,7 +193,7 @@ def default_workers(extractor: "Extractor | None", n_images: int) -> AbstractCon
     from nearclass.core.parallel import dask_client, workers
 
     _, n_jobs = get_active_backend()
-    is_parallel = extractor is not None and Can.USE_ALL_CORES in kind_of(extractor).can
+    is_parallel = extractor is None or Can.USE_ALL_CORES in kind_of(extractor).can
     settled = n_jobs is not None or dask_client() or is_parallel
     # Processes, not threads: a thread still inside OpenCV after Ctrl-C would abort the exit.
     return workers(None if settled else min(cpu_count(), 1 + n_images // _IMAGES_PER_WORKER))

@@ -34,6 +34,7 @@ def run(args: argparse.Namespace) -> None:
     source = Input.open(args.images, files.reading_options(args), labels=args.labels)
     images, labels = source.content, args.labels and source.labels()
     extractor = routes.choose_extractor(args.features, None)
+    routes.set_precision(extractor, args.precision)
     with common.default_workers(extractor, len(images.items)):
         data = embed(extractor, images, args.output, labels=labels, progress=common.show_progress())
     n_classes = len(set(data.labels or []) - {None})

@@ -36,27 +36,29 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
     from nearclass.evaluation.report import report_page
-    from nearclass.evaluation.scorecard import Scorecard
     from nearclass.io.joins import as_classes
+    from nearclass.photos.scoring import scored
 
     page = args.report and args.report / "index.html"
     files.check_output(page, args.model, args.labelled, args.labels)
     model, options = Model.load(args.model), files.reading_options(args)
     data, labels = Input.open(args.labelled, options, model, args.labels).labelled_part()
     labels = as_classes(labels, model.classifier.classes_.tolist(), args.labelled, "the model")
-    batch = data.usable_batch(model)
-    card = Scorecard.of(
-        model.classifier,
-        batch.features,
-        labels=[labels[position] for position in batch.usable],
-        items=data.names_of(batch),
-        skipped={data.items[position]: reason for position, reason in batch.problems.items()},
-        **model.options(args.among),
-    )
+    with data.workers(model):
+        card, problems = scored(
+            model.classifier,
+            model.extractor,
+            data.content,
+            labels,
+            model.options(args.among),
+            common.show_progress(),
+        )
+    data.check_usable(problems)
+    assert card is not None
     scores = card.scores()
     common.emit(json.dumps(scores, indent=2) + "\n" if args.json else _as_text(scores))
     if page:
-        images = data.images and [data.images[position] for position in batch.usable]
+        images = data.images and [path for n, path in enumerate(data.images) if n not in problems]
         common.emit(report_page(card, f"{args.model.name} on {args.labelled}", images), page)
 
 

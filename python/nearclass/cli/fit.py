@@ -100,6 +100,7 @@ def run(args: argparse.Namespace) -> None:
     is_telling = not inputs and args.adapt and args.adapt.is_file()
     telling = [Input.open(args.adapt, options, labels=args.target_labels)] if is_telling else inputs
     extractor, kind = sources.choose_route(telling, args.features, kind)
+    routes.set_precision(extractor, args.precision)
     if names:
         descriptions = sources.encode_names(extractor, names, args.template)
     model = Model(routes.make_classifier(kind, descriptions, args.set), extractor)

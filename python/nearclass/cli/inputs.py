@@ -1,5 +1,6 @@
 """Opening the paths on a command line, and saying what was left out."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ class Model:
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """Images or a file of features. Opening one is quick; `batch` does the slow extraction."""
+    """Images or a file of features. Opening one is quick; the extraction comes later."""
 
     path: Path
     content: ImageFolder | FeatureSet
@@ -142,17 +143,22 @@ class Input:
     def names_of(self, batch: Extraction) -> list[str]:
         return [self.items[position] for position in batch.usable]
 
-    def batch(self, model: Model) -> Extraction:
-        with default_workers(model.extractor, len(self.items)):
-            return batch_of(self.content, model.classifier, model.extractor, show_progress())
+    def workers(self, model: Model) -> AbstractContextManager[None]:
+        is_folder = isinstance(self.content, ImageFolder)
+        return default_workers(model.extractor if is_folder else None, len(self.items))
 
     def usable_batch(self, model: Model) -> Extraction:
-        """Like `batch`, but name what is skipped, and insist that something is left."""
-        batch = self.batch(model)
-        if batch.problems:
-            say(f"Skipped {len(batch.problems)} of {len(self.items)} images in {self.path}:")
-            for position, reason in batch.problems.items():
-                say(f"  {self.items[position]}: {reason}")
-        if len(batch.usable) == 0:
-            raise ValueError(f"{self.path} has no usable image")
+        """Return all the features at once."""
+        with self.workers(model):
+            batch = batch_of(self.content, model.classifier, model.extractor, show_progress())
+        self.check_usable(batch.problems)
         return batch
+
+    def check_usable(self, problems: dict[int, str]) -> None:
+        """Name what is skipped, and insist that something is left."""
+        if problems:
+            say(f"Skipped {len(problems)} of {len(self.items)} images in {self.path}:")
+            for position, reason in problems.items():
+                say(f"  {self.items[position]}: {reason}")
+        if len(problems) == len(self.items):
+            raise ValueError(f"{self.path} has no usable image")

@@ -1,6 +1,7 @@
 """nearclass predict"""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,31 +39,33 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
     from nearclass.core.estimator import Can
-    from nearclass.io.csv_output import csv_text
-    from nearclass.photos.verdicts import verdicts_of
+    from nearclass.io.csv_output import csv_lines
+    from nearclass.photos.verdicts import Judge
 
     files.check_output(args.output, args.model, args.input)
     model = Model.load(args.model)
     if args.flag_unknown:
         model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
     data = Input.open(args.input, files.reading_options(args), model)
-    batch = data.batch(model)
-    verdicts = verdicts_of(
-        model.classifier,
-        batch,
-        top=args.top,
-        flag_unknown=args.flag_unknown,
-        unknown_below=args.unknown_below,
-        **model.options(args.among),
-    )
+    options = model.options(args.among)
+    judge = Judge(model.classifier, args.top, args.flag_unknown, args.unknown_below, options)
     ranks = range(2, min(args.top, len(model.classifier.classes_)) + 1)
     others = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
-    table = ([item, *_cells(v, len(others))] for item, v in zip(data.items, verdicts, strict=True))
-    common.emit(csv_text(["item", "label", "confidence", "note", *others], table), args.output)
-    if batch.problems:
-        common.say(
-            f"{len(batch.problems)} of {len(data.items)} images are unusable: see their notes"
+    unusable = []
+
+    def table() -> Iterator[list[Any]]:
+        verdicts = judge.verdicts(data.content, model.extractor, common.show_progress())
+        for item, verdict in zip(data.items, verdicts, strict=True):
+            if not verdict.labels:
+                unusable.append(item)
+            yield [item, *_cells(verdict, len(others))]
+
+    with data.workers(model):
+        common.emit(
+            csv_lines(["item", "label", "confidence", "note", *others], table()), args.output
         )
+    if unusable:
+        common.say(f"{len(unusable)} of {len(data.items)} images are unusable: see their notes")
 
 
 def _cells(verdict: "Verdict", n_others: int) -> list[Any]:

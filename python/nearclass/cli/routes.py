@@ -66,6 +66,12 @@ def choose_extractor(features: str | None, kind: "Kind | None") -> "Extractor":
         raise ValueError(f"{error}{hint}") from None
 
 
+def set_precision(extractor: "Extractor | None", precision: str | None) -> None:
+    """Only a network has a choice: the other features are always plain float32."""
+    if precision and extractor and "precision" in extractor.get_params():
+        extractor.set_params(precision=precision)
+
+
 def make_classifier(kind: "Kind", descriptions: Any, settings: list[str]) -> Any:
     """Build the method's estimator, from any attributes or embeddings and NAME=VALUE settings."""
     classifier = kind.estimator(*([] if descriptions is None else [descriptions]))

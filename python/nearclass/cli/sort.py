@@ -36,14 +36,14 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
     from nearclass.core.estimator import Can
-    from nearclass.io.csv_output import csv_text
+    from nearclass.io.csv_output import csv_lines
     from nearclass.photos import sort
 
     model = Model.load(args.model)
     if args.flag_unknown:
         model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
     data = Input.open(args.images, files.reading_options(args), model)
-    with common.default_workers(model.extractor, len(data.items)):
+    with data.workers(model):
         places = sort(
             model.as_estimator(),
             data.content,
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
             progress=common.show_progress(),
         )
     if args.dry_run:
-        common.emit(csv_text(["item", "place"], ([i, str(p)] for i, p in places.items())))
+        common.emit(csv_lines(["item", "place"], ([i, str(p)] for i, p in places.items())))
     verb = "Would sort" if args.dry_run else "Sorted"
     common.say(f"{verb} {len(places):,} images into {args.output}:")
     for name, count in sorted(Counter(place.parent.name for place in places.values()).items()):

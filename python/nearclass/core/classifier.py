@@ -13,6 +13,8 @@ from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.estimator import Adapted, Can, Estimator, Records, from_fit
 from nearclass.core.labels import as_labels, encode_labels, encode_partial_labels
 from nearclass.core.layout import Layout, as_items, check_features
+from nearclass.core.parallel import parallel_map
+from nearclass.core.statistics import chunks
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +101,7 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
 
     def predict(self, X: Any, *, sample_domain: Any = None) -> Labels:
         """Return each item's class. Items of every `sample_domain` are treated alike."""
-        scores = self._scores(self._check_items(X, sample_domain))
-        return self.classes_[scores.argmax(axis=1)]
+        return self._best_classes(self._check_items(X, sample_domain))
 
     def predict_proba(self, X: Any, *, sample_domain: Any = None) -> Floats:
         """Return each item's probability of each class, in the order of `classes_`."""
@@ -125,6 +126,15 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
         target_rows(sample_domain, len(items))
         return items
 
+    def _best_classes(self, X: Any, allowed: Mask | None = None) -> Labels:
+        """Work in chunks, so as never to hold every item's score for every class."""
+        pieces = (X[rows] for rows in chunks(max(len(X), 1), len(self.classes_)))
+        if self._kind.takes == "bags":  # scoring them spreads over any workers by itself
+            codes = [_best_codes((self, allowed), piece) for piece in pieces]
+        else:
+            codes = list(parallel_map(_best_codes, (self, allowed), pieces))
+        return self.classes_[np.concatenate(codes)]
+
     def _target_codes(self, X: Any, y: Any) -> Ints:
         if len(X) == 0:
             raise ValueError("X has no target items to adapt to")
@@ -141,6 +151,12 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
     @abstractmethod
     def _scores(self, X: Any) -> Floats:
         """Return an (items, classes) array in which each row depends on its own item alone."""
+
+
+def _best_codes(task: tuple[Classifier[Any, Any], Mask | None], X: Any) -> Ints:
+    classifier, allowed = task
+    scores = classifier._scores(X)
+    return (scores if allowed is None else np.where(allowed, scores, -np.inf)).argmax(axis=1)
 
 
 def target_rows(sample_domain: Any, n_items: int) -> Mask:

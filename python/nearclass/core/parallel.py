@@ -53,6 +53,10 @@ def dask_client() -> Any:
     return getattr(get_active_backend()[0], "client", None)
 
 
+def has_workers() -> bool:
+    return dask_client() is not None or worker_count() > 1
+
+
 def parallel_map(
     function: Callable[[Shared, Piece], Result], shared: Shared, pieces: Iterable[Piece]
 ) -> Iterator[Result]:
@@ -62,7 +66,7 @@ def parallel_map(
     as workers come free. A lone piece runs in this process, and so does a call from a worker.
     """
     pieces = iter(pieces)
-    if dask_client() is not None or worker_count() > 1:
+    if has_workers():
         first = list(islice(pieces, 2))
         pieces = chain(first, pieces)
         if len(first) == 2:

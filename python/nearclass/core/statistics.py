@@ -6,11 +6,13 @@ from scipy.sparse import csr_array
 from nearclass._checks import Floats, Ints, Mask
 
 _ROWS_PER_CHUNK = 2048
+_SCORES_PER_CHUNK = 1 << 21
 
 
-def chunks(n_rows: int) -> list[slice]:
-    """Cut rows into runs whose float64 copies stay small."""
-    return [slice(start, start + _ROWS_PER_CHUNK) for start in range(0, n_rows, _ROWS_PER_CHUNK)]
+def chunks(n_rows: int, n_classes: int = 1, most: int | None = None) -> list[slice]:
+    """Cut rows into runs whose float64 copies, and scores for every class, stay small."""
+    step = min(most or _ROWS_PER_CHUNK, max(_SCORES_PER_CHUNK // n_classes, 1))
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 def class_means(X: Floats, codes: Ints, n_classes: int) -> Floats:

@@ -25,8 +25,8 @@ def report_page(card: Scorecard, title: str, images: Sequence[Path] | None) -> s
         {
             "item": card.items[position],
             "truth": card.names[card.codes[position]],
-            "prediction": card.names[card.probabilities[position].argmax()],
-            "confidence": card.probabilities[position].max(),
+            "prediction": card.names[card.guesses.codes[position]],
+            "confidence": card.guesses.confidences[position],
             "thumbnail": url,
         }
         for position, url in zip(shown, urls, strict=True)

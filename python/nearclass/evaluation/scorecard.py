@@ -1,15 +1,16 @@
 """How one model did on one labelled set."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import hmean
 
 from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.estimator import Can, is_adapted, kind_of
-from nearclass.trust import AdaptationCheck, Audit, unadapted
+from nearclass.trust import AdaptationCheck, Audit
 
 HEADLINES = {
     "accuracy": "Accuracy",
@@ -21,34 +22,31 @@ HEADLINES = {
 }
 
 
+class Guesses(NamedTuple):
+    """Each item's likeliest class, as a position in `classes_`, and its probability."""
+
+    codes: Ints
+    confidences: Floats
+
+    @classmethod
+    def of(cls, probabilities: Floats) -> "Guesses":
+        return cls(probabilities.argmax(axis=1), probabilities.max(axis=1))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Guesses"]) -> "Guesses":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 @dataclass(frozen=True, eq=False)
 class Scorecard:
-    """A model's probabilities for labelled items, and those of its unadapted self if it has one."""
+    """A model's guesses for labelled items, and those of its unadapted self if it has one."""
 
     classifier: Any
     items: list[str]
     labels: list[Any]
-    probabilities: Floats
-    before_adapting: Floats | None
+    guesses: Guesses
+    before_adapting: Guesses | None
     skipped: dict[str, str]
-
-    @classmethod
-    def of(
-        cls,
-        classifier: Any,
-        X: Any,
-        labels: list[Any],
-        items: list[str],
-        skipped: dict[str, str],
-        **options: Any,
-    ) -> "Scorecard":
-        """Score a classifier. `options`, such as `among`, go to its `predict_proba`."""
-        before = (
-            unadapted(classifier).predict_proba(X, **options) if is_adapted(classifier) else None
-        )
-        return cls(
-            classifier, items, labels, classifier.predict_proba(X, **options), before, skipped
-        )
 
     @property
     def check(self) -> AdaptationCheck | None:
@@ -71,10 +69,10 @@ class Scorecard:
     def scores(self) -> dict[str, Any]:
         """Return the scores as JSON values, each a share from 0 to 1."""
         before, check = self.before_adapting, self.check
-        n_right = int(np.sum(self.probabilities.argmax(axis=1) == self.codes))
+        n_right = int(np.sum(self.guesses.codes == self.codes))
         return {
             "n_items": len(self.items),
-            **self._scores_of(self.probabilities),
+            **self._scores_of(self.guesses),
             "accuracy_interval": Audit.of(n_right, len(self.items)).interval,
             "before_adapting": None if before is None else self._scores_of(before),
             "adaptation_check": check
@@ -84,23 +82,23 @@ class Scorecard:
 
     def changes(self) -> tuple[int, int]:
         """Count the items that adapting put right, and those that it put wrong."""
-        before = self.probabilities if self.before_adapting is None else self.before_adapting
-        was_right, is_right = (p.argmax(axis=1) == self.codes for p in (before, self.probabilities))
+        before = self.before_adapting or self.guesses
+        was_right, is_right = (guesses.codes == self.codes for guesses in (before, self.guesses))
         return int(np.sum(is_right & ~was_right)), int(np.sum(was_right & ~is_right))
 
     def confusion(self) -> Ints:
         """Count the items of each true class (rows) by their predicted class (columns)."""
         counts = np.zeros((len(self.names),) * 2, dtype=np.int64)
-        np.add.at(counts, (self.codes, self.probabilities.argmax(axis=1)), 1)
+        np.add.at(counts, (self.codes, self.guesses.codes), 1)
         return counts
 
     def worst_mistakes(self) -> Ints:
         """Return the positions of the wrong predictions, the most confident first."""
-        wrong = np.flatnonzero(self.probabilities.argmax(axis=1) != self.codes)
-        return wrong[np.argsort(-self.probabilities[wrong].max(axis=1), kind="stable")]
+        wrong = np.flatnonzero(self.guesses.codes != self.codes)
+        return wrong[np.argsort(-self.guesses.confidences[wrong], kind="stable")]
 
-    def _scores_of(self, probabilities: Floats) -> dict[str, Any]:
-        right = probabilities.argmax(axis=1) == self.codes
+    def _scores_of(self, guesses: Guesses) -> dict[str, Any]:
+        right = guesses.codes == self.codes
         present = np.unique(self.codes)
         by_class = np.bincount(self.codes, right)[present] / np.bincount(self.codes)[present]
         scores = {"accuracy": right.mean(), "mean_class_accuracy": by_class.mean()}
@@ -110,7 +108,7 @@ class Scorecard:
             scores |= {name: group.mean() for name, group in groups.items() if len(group)}
             if is_seen.any() and not is_seen.all():
                 scores["harmonic_mean"] = hmean([scores["seen"], scores["unseen"]])
-        scores["mean_confidence"] = probabilities.max(axis=1).mean()
+        scores["mean_confidence"] = guesses.confidences.mean()
         per_class = {
             self.names[c]: share for c, share in zip(present, by_class.tolist(), strict=True)
         }

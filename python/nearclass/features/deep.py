@@ -1,7 +1,11 @@
 """Embeddings and patch tokens from a Hugging Face vision model."""
 
 import hashlib
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +22,10 @@ from nearclass.core.estimator import (
     is_fitted,
 )
 from nearclass.core.extras import require
+from nearclass.features import runtimes
 from nearclass.features.cache import Description
 from nearclass.features.extractor import Extractor
-from nearclass.features.network import load_network
+from nearclass.features.network import Inputs, Use, load_network
 from nearclass.features.sentences import sentences_of
 from nearclass.features.text import encode_sentences
 
@@ -29,6 +34,8 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
+
+_IMAGES_CHECKED = 2
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,8 @@ class DeepFeatures(Extractor):
         model: A Hugging Face model's name, or a folder written by `save_pretrained`.
         output: "embedding" or "patches".
         device: A torch device. By default a GPU, if torch sees one.
+        precision: "auto" for the fastest way to run the network that agrees with float32, or
+            "float32" for plain torch.
         cache: Whether to keep the features of files on disk.
 
     Attributes:
@@ -68,11 +77,13 @@ class DeepFeatures(Extractor):
         *,
         output: str = "embedding",
         device: str | None = None,
+        precision: str = "auto",
         cache: bool = True,
     ) -> None:
         self.model = model
         self.output = output
         self.device = device
+        self.precision = precision
         self.cache = cache
 
     def fit(self, X: Any = None, y: Any = None) -> "DeepFeatures":
@@ -108,9 +119,9 @@ class DeepFeatures(Extractor):
             revision = fitted or _hub_commit(str(self.model))
         elif (revision := _folder_digest(Path(self.model))) != fitted and fitted:
             raise ValueError(f"the network in {self.model} has changed since fitting: fit again")
-        return {"output": output, "revision": revision} | (
-            self._use if output == "embedding" else {}
-        )
+        is_plain = check_choice(self.precision, "precision", ("auto", "float32")) == "float32"
+        use = self._use if output == "embedding" else {}
+        return {"output": output, "revision": revision} | use | ({} if is_plain else {"fast": True})
 
     @property
     def _use(self) -> dict[str, bool]:
@@ -118,8 +129,11 @@ class DeepFeatures(Extractor):
         return {"projected": weights.projected, "any_pooler": weights.any_pooler}
 
     def _is_like(self, other: Extractor) -> bool:
-        """Older and newer uses of a network differ only if it has a projection or a bad pooler."""
-        mine, theirs = self._settings(), other._settings()
+        """Older and newer uses of a network differ only if it has a projection or a bad pooler.
+
+        The precision makes no difference that matters.
+        """
+        mine, theirs = (one._settings() | {"fast": None} for one in (self, other))
         if mine == theirs or any(mine[key] != theirs.get(key) for key in ("output", "revision")):
             return mine == theirs
         network = load_network(str(self.model), mine["revision"], self.device)
@@ -134,15 +148,33 @@ class DeepFeatures(Extractor):
             return bags
         return np.concatenate(bags) if bags else np.empty((0, 0), np.float32)
 
-    def _describe_batch(self, images: list["Image"]) -> list[Description]:
+    def _describe_each(self, images: Iterable["Image"]) -> Iterator[Description]:
+        images, sizes = iter(images), deque[tuple[int, int]]()
+        if not (first := list(islice(images, _IMAGES_CHECKED))):
+            return
+        plain, runtime = self._runtimes(first)
+
+        def prepared(image: "Image") -> Inputs:
+            sizes.append(image.size)
+            return plain.network.inputs(image)
+
+        for output in runtimes.run(runtime, plain, map(prepared, chain(first, images))):
+            size = sizes.popleft()
+            if self.output == "patches":
+                yield plain.network.describe_grid(output, size)
+            else:
+                yield Description(output[None], np.full((1, 2), 0.5))
+
+    def _runtimes(self, samples: list["Image"]) -> tuple[runtimes.Torch, runtimes.Runtime]:
+        """Return torch in float32, and the runtime to use. Each process checks that once."""
         revision = self.revision_ if is_fitted(self) else self._settings()["revision"]
         network = load_network(str(self.model), revision, self.device)
-        if self.output == "patches":
-            return network.patches(images)
-        return [
-            Description(row[None], np.full((1, 2), 0.5))
-            for row in network.embed(images, **self._use)
-        ]
+        plain = runtimes.Torch(network, Use(self.output, **self._use))
+        if self.precision == "float32":
+            return plain, plain
+        if (key := (plain.use, os.getpid())) not in network.runtimes:  # threads miss a fork
+            network.runtimes[key] = runtimes.fastest(plain, list(map(network.inputs, samples)))
+        return plain, network.runtimes[key]
 
 
 def _hub_commit(name: str) -> str:

@@ -1,8 +1,10 @@
 """What every extractor shares: reading, caching, workers, and unusable images."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from tqdm.auto import tqdm
 
 from nearclass._checks import Floats, Ints
 from nearclass.core.estimator import Estimator, Input
-from nearclass.core.parallel import parallel_map
+from nearclass.core.parallel import has_workers, parallel_map
 from nearclass.features.cache import Cache, Description, digest
 from nearclass.io.images import UnusableImageError, content_of, read_image
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 Self = TypeVar("Self", bound="Extractor")
 Outcome = Description | str  # or why the image is unusable
+Result = tuple[str | None, Outcome]  # with the key of a file in the cache
 
 _BATCH = 16
 _DECODED_SIDE = 1024  # large photos are decoded no smaller than this
@@ -43,7 +46,7 @@ class Extraction:
 class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns images (paths, files, arrays or Pillow images) into descriptors. It needs no fitting.
 
-    A subclass writes `_describe`, or `_describe_batch` if it gains from seeing several images.
+    A subclass writes `_describe`, or `_describe_each` if it gains from reading ahead.
     """
 
     cache: bool
@@ -67,17 +70,8 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
     def extract(self, X: Any, *, progress: bool = False) -> Extraction:
         """Like `transform`, but skip unusable images and say which they are."""
         images = as_images(X)
-        bags, problems = {}, {}
-        with tqdm(total=len(images), desc="features", unit="image", disable=not progress) as bar:
-            for position, outcome in self._outcomes(images):
-                if isinstance(outcome, str):
-                    problems[position] = outcome
-                else:
-                    bags[position] = outcome.descriptors
-                bar.update()
-        usable = np.array(sorted(bags), dtype=np.int64)
-        features = self._collect([bags[position] for position in usable])
-        return Extraction(features, usable, dict(sorted(problems.items())))
+        with progress_bar(len(images), progress) as bar:
+            return self._extract(images, bar)
 
     def locate(self, image: Any) -> tuple[Floats, Floats]:
         """Return one image's descriptors, and the (x, y) of each as fractions of its size."""
@@ -106,6 +100,18 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
         """Say whether the two give the same features."""
         return type(self) is type(other) and self._settings() == other._settings()
 
+    def _extract(self, images: Sequence[Any], bar: Any) -> Extraction:
+        bags, problems = {}, {}
+        for position, outcome in self._outcomes(images):
+            if isinstance(outcome, str):
+                problems[position] = outcome
+            else:
+                bags[position] = outcome.descriptors
+            bar.update()
+        usable = np.array(sorted(bags), dtype=np.int64)
+        features = self._collect([bags[position] for position in usable])
+        return Extraction(features, usable, dict(sorted(problems.items())))
+
     def _outcomes(self, images: Sequence[Any]) -> Iterator[tuple[int, Outcome]]:
         """Yield what the cache holds, and then the rest as the workers finish it."""
         settings = self._settings()
@@ -120,11 +126,12 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
         if not missing:
             return
         # Workers are sent the files' bytes, so they need not share a disk with this process.
-        batches = (
-            [_content(images[position]) for position in missing[start : start + _BATCH]]
-            for start in range(0, len(missing), _BATCH)
-        )
-        results = (result for batch in parallel_map(_work, self, batches) for result in batch)
+        sources = (_content(images[position]) for position in missing)
+        if has_workers():
+            batches = iter(lambda: list(islice(sources, _BATCH)), [])
+            results: Iterator[Result] = chain.from_iterable(parallel_map(_work, self, batches))
+        else:
+            results = _results(self, sources)
         for position, (key, outcome) in zip(missing, results, strict=True):
             if cache and key and not isinstance(outcome, str):
                 cache.put(key, outcome)
@@ -137,8 +144,8 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
     def _collect(self, bags: list[Floats]) -> Any:
         return bags
 
-    def _describe_batch(self, images: list["Image"]) -> list[Description]:
-        return [self._describe(image) for image in images]
+    def _describe_each(self, images: Iterable["Image"]) -> Iterator[Description]:
+        return map(self._describe, images)
 
     def _describe(self, image: "Image") -> Description:
         raise NotImplementedError
@@ -153,23 +160,39 @@ def grey_pixels(image: "Image", width: int) -> Any:
     return np.asarray(image.convert("L").resize(size, Resampling.BICUBIC))
 
 
-def _work(extractor: Extractor, sources: list[Any]) -> list[tuple[str | None, Outcome]]:
-    """Return each source's cache key and outcome."""
-    outcomes: dict[int, Outcome] = {}
-    images = {}
-    for position, source in enumerate(sources):
-        try:
-            if isinstance(source, UnusableImageError):
-                raise source
-            images[position] = _read_small(source)
-        except UnusableImageError as error:
-            outcomes[position] = str(error)
-    descriptions = extractor._describe_batch(list(images.values())) if images else []
-    for position, (descriptors, places) in zip(images, descriptions, strict=True):
+def progress_bar(n_images: int, is_shown: bool) -> Any:
+    return tqdm(total=n_images, desc="features", unit="image", disable=not is_shown)
+
+
+def _work(extractor: Extractor, sources: list[Any]) -> list[Result]:
+    return list(_results(extractor, sources))
+
+
+def _results(extractor: Extractor, sources: Iterable[Any]) -> Iterator[Result]:
+    """Yield each source's result, in order. Images are decoded as the extractor asks for them."""
+    read: deque[tuple[str | None, str | None]] = deque()  # each key, and why it is unusable
+
+    def images() -> Iterator["Image"]:
+        for source in sources:
+            key = digest(source) if isinstance(source, bytes) else None
+            try:
+                if isinstance(source, UnusableImageError):
+                    raise source
+                image = _read_small(source)
+            except UnusableImageError as error:
+                read.append((key, str(error)))
+            else:
+                read.append((key, None))
+                yield image
+
+    for descriptors, places in extractor._describe_each(images()):
+        key, problem = read.popleft()
+        while problem is not None:
+            yield key, problem
+            key, problem = read.popleft()
         description = Description(np.array(descriptors, np.float32), np.array(places, np.float32))
-        outcomes[position] = description if len(descriptors) else "no keypoints found"
-    keys = [digest(source) if isinstance(source, bytes) else None for source in sources]
-    return [(key, outcomes[position]) for position, key in enumerate(keys)]
+        yield key, description if len(descriptors) else "no keypoints found"
+    yield from ((key, str(problem)) for key, problem in read)
 
 
 def _read_small(source: Any) -> "Image":

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +21,8 @@ from nearclass.features.tokens import Grid, split_tokens, watching_patches
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+Inputs = dict[str, Any]  # tensors, by the names that the model takes
 
 _MAX_ASPECT = 8  # a processor scales the short side up, which would make a thin strip enormous
 _POOLER_BIAS = re.compile(r"\bpooler\.(dense\.)?bias$")
@@ -37,54 +39,61 @@ class Untrained(NamedTuple):
     no_text: bool
 
 
-@dataclass(frozen=True)
+class Use(NamedTuple):
+    """Which output is wanted. `Weights` explains the last two, which concern embeddings."""
+
+    output: str
+    projected: bool = True
+    any_pooler: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """A model with the preprocessing that its authors published."""
 
+    name: str
+    revision: str
     model: Any
     processor: Any
     untrained: Untrained
     projection: Any  # CLIP's last step, into the space that images share with text; or None
+    runtimes: dict[Any, Any] = field(default_factory=dict)  # the fastest, once it is checked
 
-    def embed(self, images: list["Image"], projected: bool, any_pooler: bool) -> Floats:
-        """Return the pooled output, else the class token, else the mean of the patches."""
-        rows = []
-        has_pooler = not (
-            self.untrained.no_pooler or (self.untrained.random_pooler and not any_pooler)
-        )
-        for output, first_grid in self._run(images):
-            pooled = output.get("pooler_output")
-            if pooled is None or not has_pooler:
-                leading, grid = split_tokens(output, self.model.config, first_grid)
-                pooled = leading[:, 0] if leading.shape[1] else grid.mean(dim=(1, 2))
-            if projected and self.projection is not None:
-                pooled = self.projection(pooled)
-            rows.append(pooled.flatten(1).cpu().numpy())
-        return np.concatenate(rows)
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.model.device.type != "cpu"
 
-    def patches(self, images: list["Image"]) -> list[Description]:
-        grids = [
-            grid
-            for output, first_grid in self._run(images)
-            for grid in split_tokens(output, self.model.config, first_grid)[1].cpu().numpy()
-        ]
-        return [self._describe_grid(*pair) for pair in zip(grids, images, strict=True)]
+    def forward(self, batch: Inputs, use: Use) -> Any:
+        """Return the patches; or the pooled output, else the class token, else their mean."""
+        with watching_patches(self.model) as grids:
+            output = self.model(**{k: v.to(self.model.device) for k, v in batch.items()})
+        if stated := _stated_grid(batch):  # the rest is padding
+            output["last_hidden_state"] = output["last_hidden_state"][:, : math.prod(stated)]
+        first_grid = stated or next(iter(grids), None)
+        if use.output == "patches":
+            return split_tokens(output, self.model.config, first_grid)[1]
+        pooled, untrained = output.get("pooler_output"), self.untrained
+        if (
+            pooled is None
+            or untrained.no_pooler
+            or (untrained.random_pooler and not use.any_pooler)
+        ):
+            leading, grid = split_tokens(output, self.model.config, first_grid)
+            pooled = leading[:, 0] if leading.shape[1] else grid.mean(dim=(1, 2))
+        if use.projected and self.projection is not None:
+            pooled = self.projection(pooled)
+        return pooled.flatten(1)
 
-    def _run(self, images: list["Image"]) -> Iterator[tuple[Any, Grid | None]]:
-        """Yield the outputs for the whole batch, or for each image if their grids differ."""
-        import torch
+    def fixed_inputs(self) -> Inputs:
+        """Return the inputs for a blank image, if only their pixels' values depend on the image."""
+        from PIL.Image import new
 
-        inputs = [self._inputs(image) for image in images]
-        if len({(one["pixel_values"].shape, _stated_grid(one)) for one in inputs}) == 1:
-            inputs = [{name: torch.cat([one[name] for one in inputs]) for name in inputs[0]}]
-        for batch in inputs:
-            with torch.inference_mode(), watching_patches(self.model) as grids:
-                output = self.model(**{k: v.to(self.model.device) for k, v in batch.items()})
-            if grid := _stated_grid(batch):  # the rest is padding
-                output["last_hidden_state"] = output["last_hidden_state"][:, : math.prod(grid)]
-            yield output, grid or next(iter(grids), None)
+        wide, tall = (self.inputs(new("RGB", size)) for size in ((96, 64), (64, 128)))
+        if not all(wide[name].equal(tall[name]) for name in wide):
+            raise ValueError("its input follows the shape of each image")
+        return wide
 
-    def _inputs(self, image: "Image") -> dict[str, Any]:
+    def inputs(self, image: "Image") -> Inputs:
         """Return all that the processor gives and the model takes."""
         import torch
 
@@ -97,20 +106,21 @@ class Network:
             given["noise"] = torch.arange(n_patches, dtype=torch.float32)[None]
         return {name: value for name, value in given.items() if name in taken}
 
-    def _describe_grid(self, grid: Floats, image: "Image") -> Description:
+    def describe_grid(self, grid: Floats, size: tuple[int, int]) -> Description:
+        """Return the patches of an image of this width and height, as unit vectors."""
         n_rows, n_columns, width = grid.shape
         y, x = np.mgrid[:n_rows, :n_columns]
         centres = np.column_stack([(x.ravel() + 0.5) / n_columns, (y.ravel() + 0.5) / n_rows])
         tokens = grid.reshape(-1, width)
         tokens = tokens / np.linalg.norm(tokens, axis=1, keepdims=True).clip(1e-12)
-        return Description(tokens, 0.5 + (centres - 0.5) * self._seen_share(image))
+        return Description(tokens, 0.5 + (centres - 0.5) * self._seen_share(size))
 
-    def _seen_share(self, image: "Image") -> Floats:
+    def _seen_share(self, image_size: tuple[int, int]) -> Floats:
         """Return how much of the width and of the height survives the centre crop."""
         settings = self.processor.to_dict()
         size, crop = (settings.get(key) or {} for key in ("size", "crop_size"))
         if edge := size.get("shortest_edge"):
-            resized = np.array(image.size) * edge / min(image.size)
+            resized = np.array(image_size) * edge / min(image_size)
             if settings.get("crop_pct") and edge < 384:  # ConvNeXt's and ResNet's convention
                 return edge * settings["crop_pct"] / resized
         else:
@@ -129,6 +139,8 @@ def load_network(name: str, revision: str, device: str | None) -> Network:
     if hasattr(model.config, "mask_ratio"):  # ViT-MAE drops patches even when it is not training
         model.config.mask_ratio = 0.0
     return Network(
+        name,
+        revision,
         on_device(getattr(model, "vision_model", model), device),
         processor,
         untrained,
@@ -160,7 +172,7 @@ def from_pretrained(loader: str, name: str, revision: str, what: str, **options:
         {} if Path(name).is_dir() else {"revision": revision}
     )
     try:
-        with _quietly(transformers.utils.logging):
+        with quietly():
             return getattr(transformers, loader).from_pretrained(name, **options)
     except Exception as error:
         reason = " ".join(str(error).split())
@@ -184,8 +196,9 @@ def on_device(module: Any, device: str | None) -> Any:
 
 
 @contextmanager
-def _quietly(logging: Any) -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Hold back the report on weights, which `load_weights` judges, and bars off a terminal."""
+    logging = require("transformers", "deep").utils.logging
     verbosity = logging.get_verbosity()
     hide_bars = logging.is_progress_bar_enabled() and not (sys.stderr and sys.stderr.isatty())
     logging.set_verbosity_error()
@@ -199,7 +212,16 @@ def _quietly(logging: Any) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _stated_grid(inputs: dict[str, Any]) -> Grid | None:
+def stacked(inputs: list[Inputs]) -> list[Inputs]:
+    """Join images' inputs into one batch, unless their grids differ."""
+    import torch
+
+    if len({(one["pixel_values"].shape, _stated_grid(one)) for one in inputs}) > 1:
+        return inputs
+    return [{name: torch.cat([one[name] for one in inputs]) for name in inputs[0]}]
+
+
+def _stated_grid(inputs: Inputs) -> Grid | None:
     """SigLIP 2's processor cuts the patches itself, in a grid that follows the image's shape."""
     return tuple(inputs["spatial_shapes"][0].tolist()) if "spatial_shapes" in inputs else None
 

@@ -17,7 +17,7 @@ def watching_patches(model: Any) -> Iterator[list[Grid]]:
     grids: list[Grid] = []
 
     def note(_module: Any, _inputs: Any, output: Any) -> None:
-        grids.append(tuple(output.shape[-2:]))
+        grids.append((int(output.shape[-2]), int(output.shape[-1])))
 
     first = next((part for part in model.modules() if isinstance(part, torch.nn.Conv2d)), None)
     hook = first and first.register_forward_hook(note)

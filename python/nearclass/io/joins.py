@@ -75,7 +75,15 @@ def match_columns(data: FeatureSet, model: Any) -> Any:
 
 
 def in_order(data: FeatureSet, fitted: list[str], n_features: int) -> Any:
-    """Return the columns named `fitted`, or, without names in common, check their number."""
+    order = column_order(data, fitted, n_features)
+    return data.features if order is None else data.features[:, order]
+
+
+def column_order(data: FeatureSet, fitted: list[str], n_features: int) -> list[Any] | None:
+    """Find the columns named `fitted`, or, without names in common, check their number.
+
+    None means that they are in order already.
+    """
     features, columns = data.features, data.columns or []
     exact = {name: position for position, name in enumerate(columns)}
     similar = {loose(name): position for position, name in enumerate(columns)}
@@ -92,7 +100,7 @@ def in_order(data: FeatureSet, fitted: list[str], n_features: int) -> Any:
         if extra := [name for name in columns if counts[loose(name)]]:
             message = f"not features of the model, so left out of {origin(data)}: {some_of(extra)}"
             warnings.warn(message, stacklevel=2)
-        return features if places == list(range(len(columns))) else features[:, places]
+        return None if places == list(range(len(columns))) else places
     if (width := features[0].shape[-1]) != n_features:
         raise ValueError(
             f"{origin(data)} has {width} features, but the model was fitted on {n_features}"
@@ -101,7 +109,7 @@ def in_order(data: FeatureSet, fitted: list[str], n_features: int) -> Any:
     if fitted and columns:
         message = f"{origin(data)} has none of the model's column names, so they go by position"
         warnings.warn(message, stacklevel=2)
-    return features
+    return None
 
 
 def as_classes(

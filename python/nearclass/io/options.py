@@ -18,6 +18,7 @@ class Options:
 
     Attributes:
         optional: Names that the file may lack, because another file of the same command has them.
+        on_disk: Whether large features may stay in a file, to be read a piece at a time.
         width, feature_names, roles: What a fitted model knows of the file that it was fitted on.
     """
 
@@ -29,6 +30,7 @@ class Options:
     encoding: str | None = None
     count_from: int | None = None
     optional: frozenset[str] = frozenset()
+    on_disk: bool = False
     width: int | None = None
     feature_names: tuple[str, ...] = ()
     roles: Mapping[str, str] = field(default_factory=dict)

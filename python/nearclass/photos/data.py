@@ -2,6 +2,7 @@
 
 import errno
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +33,10 @@ def open_data(source: Any, classifier: Any = None, options: Options | None = Non
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return ImageFolder(path.parent, [path], [path.name], [])
     options = options or Options()
-    data = features_in(path, options if classifier is None else options.for_model(classifier))
-    if classifier is not None:
-        warn_of_left_out(data)
+    if classifier is None:
+        return features_in(path, options)
+    data = features_in(path, replace(options.for_model(classifier), on_disk=True))
+    warn_of_left_out(data)
     return data
 
 
@@ -57,20 +59,27 @@ def recorded_extractor(data: Data) -> Extractor | None:
 def batch_of(
     data: Data, classifier: Any, extractor: Extractor | None, progress: bool
 ) -> Extraction:
-    if isinstance(data, ImageFolder):
-        if extractor is None:
-            raise ValueError(
-                f"{data.root} holds images, but the model was fitted on a file of features: "
-                "give features made in the same way"
-            )
-        return extractor.extract(data.paths, progress=progress)
+    """Return all the features at once."""
+    check_extractor(data, extractor)
+    if isinstance(data, FeatureSet):
+        return Extraction(match_columns(data, classifier), np.arange(len(data.items)), {})
+    assert extractor is not None
+    return extractor.extract(data.paths, progress=progress)
+
+
+def check_extractor(data: Data, extractor: Extractor | None) -> None:
+    """Refuse images or features that a model with this extractor cannot take."""
+    if isinstance(data, ImageFolder) and extractor is None:
+        raise ValueError(
+            f"{data.root} holds images, but the model was fitted on a file of features: "
+            "give features made in the same way"
+        )
     maker = recorded_extractor(data)
     if extractor and maker and not maker._is_like(extractor):
         raise ValueError(
             f"{origin(data)} holds {maker._summary}, which are not made as the model's "
             f"{extractor._summary} are: give the images, or embed them with the model's features"
         )
-    return Extraction(match_columns(data, classifier), np.arange(len(data.items)), {})
 
 
 def refuse_inputs(output: Path, data: Data) -> None:

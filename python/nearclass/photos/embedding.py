@@ -1,19 +1,25 @@
 """Extracting features once, into a file that every command reads."""
 
 import warnings
+import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from sklearn.base import clone
 
-from nearclass._checks import some_of
+from nearclass._checks import Floats, some_of
+from nearclass._spool import release_pages, row_blocks, spooled
+from nearclass.bags import offsets_of
 from nearclass.core.estimator import is_fitted
 from nearclass.features import Extractor
 from nearclass.io import FeatureSet, ImageFolder
 from nearclass.io.atomic import AnyPath, atomic_write
 from nearclass.photos.data import open_data, refuse_inputs
+from nearclass.photos.pieces import extractions
 from nearclass.store.extractors import extractor_as_text
 
 
@@ -38,37 +44,65 @@ def embed(
         raise ValueError(f"labels has {len(labels)} entries for {len(folder.items)} images")
 
     extractor = extractor if is_fitted(extractor) else clone(extractor).fit()
-    batch = extractor.extract(folder.paths, progress=progress)
-    skipped = [f"{folder.items[position]}: {why}" for position, why in batch.problems.items()]
-    if len(batch.usable) == 0:
+    features, sizes, problems = _extract(extractor, folder, progress)
+    usable = [position for position in range(len(folder.items)) if position not in problems]
+    skipped = [f"{folder.items[position]}: {why}" for position, why in problems.items()]
+    if not usable:
         raise ValueError(f"{folder.root} has no usable image. {some_of(skipped)}")
     if skipped:
         message = f"skipped {len(skipped)} of {len(folder.items)} images: {some_of(skipped)}"
         warnings.warn(message, stacklevel=2)
+    features, offsets = features.reshape(sum(sizes), -1), offsets_of(np.array(sizes))
+    has_bags = extractor._gives == "bags"
     data = FeatureSet(
-        features=batch.features,
-        items=[folder.items[position] for position in batch.usable],
-        labels=labels and [labels[position] for position in batch.usable],
+        features=np.split(features, offsets[1:-1]) if has_bags else features,
+        items=[folder.items[position] for position in usable],
+        labels=labels and [labels[position] for position in usable],
         path=path,
-        paths=[folder.paths[position].absolute() for position in batch.usable],
+        paths=[folder.paths[position].absolute() for position in usable],
         extractor=extractor_as_text(extractor),
     )
-    with atomic_write(path) as file:
-        np.savez(file, **_arrays(data))
+    _write(path, features, _details(data) | ({"offsets": offsets} if has_bags else {}))
     return data
 
 
-def _arrays(data: FeatureSet) -> dict[str, Any]:
-    arrays = {
-        "features": data.features,
+def _extract(
+    extractor: Extractor, folder: ImageFolder, progress: bool
+) -> tuple[Floats, list[int], dict[int, str]]:
+    """Return all the values in a row, each usable image's number of rows, and the problems."""
+    sizes: list[int] = []
+    problems: dict[int, str] = {}
+
+    def blocks() -> Iterator[Floats]:
+        for piece in extractions(folder, extractor, progress):
+            problems.update(piece.problems)
+            for bag in map(np.atleast_2d, piece.features):
+                sizes.append(len(bag))
+                yield bag
+
+    return spooled(blocks(), np.float32, (-1,)), sizes, problems
+
+
+def _details(data: FeatureSet) -> dict[str, Any]:
+    arrays: dict[str, Any] = {
         "items": data.items,
         "image_paths": list(map(str, data.paths or [])),
         "extractor": data.extractor,
     }
-    if isinstance(data.features, list):
-        offsets = np.cumsum([0, *map(len, data.features)])
-        arrays |= {"features": np.concatenate(data.features), "offsets": offsets}
     if data.labels:
         blank = "" if any(isinstance(label, str) for label in data.labels) else np.nan
         arrays["labels"] = [blank if label is None else label for label in data.labels]
     return arrays
+
+
+def _write(path: Path, features: Floats, details: dict[str, Any]) -> None:
+    """Write what `np.savez` would, but the features a block at a time."""
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with archive.open("features.npy", "w", force_zip64=True) as member:
+            npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(features))
+            for rows in row_blocks(features.shape):
+                member.write(features[rows].tobytes())
+                release_pages()
+        for name, values in details.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array(member, np.asarray(values))

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 from nearclass._checks import some_of
 from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.evaluation.pages import render, thumbnail_urls
-from nearclass.features import Extraction
+from nearclass.features import Extraction, Extractor
 from nearclass.io.atomic import AnyPath, write_text
 from nearclass.io.csv_output import as_read_back
 from nearclass.io.item_names import Data, origin
 from nearclass.io.joins import as_old_or_new_classes, match_labels, select_items
 from nearclass.photos.data import batch_of, open_data, parts_of, refuse_inputs
-from nearclass.photos.verdicts import verdicts_of
+from nearclass.photos.pieces import map_pieces
+from nearclass.photos.verdicts import Judge, Verdict
 from nearclass.trust import unadapted
 
 
@@ -28,9 +30,9 @@ def review(model: Any, images: Any, path: AnyPath, *, progress: bool = False) ->
     classifier, extractor = parts_of(model)
     data = open_data(images, classifier)
     refuse_inputs(Path(path), data)
-    batch, can = batch_of(data, classifier, extractor, progress), kind_of(classifier).can
+    items, can = _items(classifier, data, extractor, progress), kind_of(classifier).can
     check = classifier.check_ if Can.CHECK in can and is_adapted(classifier) else None
-    classes, items = list(map(str, classifier.classes_.tolist())), _items(classifier, data, batch)
+    classes = list(map(str, classifier.classes_.tolist()))
     confidences = [item["confidence"] for item in items if item["label"] is not None]
     if not confidences:
         raise ValueError(f"{origin(data)} has no usable image")
@@ -74,11 +76,13 @@ def update(model: Any, images: Any, labels: AnyPath, *, progress: bool = False) 
     return model
 
 
-def _items(classifier: Any, data: Data, batch: Extraction) -> list[dict[str, Any]]:
+def _items(
+    classifier: Any, data: Data, extractor: Extractor | None, progress: bool
+) -> list[dict[str, Any]]:
     """Describe each item to the page, with classes as their positions."""
-    finds_strangers = Can.FLAG_UNKNOWN in kind_of(classifier).can
-    now = verdicts_of(classifier, batch, top=2, flag_unknown=finds_strangers)
-    before = verdicts_of(unadapted(classifier), batch) if is_adapted(classifier) else now
+    judges = [Judge(classifier, top=2, flag_unknown=Can.FLAG_UNKNOWN in kind_of(classifier).can)]
+    judges += [Judge(unadapted(classifier))] if is_adapted(classifier) else []
+    pieces = map_pieces(_now_and_before, judges, data, classifier, extractor, progress)
     code_of = {label: code for code, label in enumerate(classifier.classes_.tolist())}
 
     def code(labels: list[Any]) -> int | None:
@@ -93,5 +97,10 @@ def _items(classifier: Any, data: Data, batch: Extraction) -> list[dict[str, Any
             "before": code(earlier.labels),
             "doubt": verdict.doubt,
         }
-        for name, verdict, earlier in zip(data.items, now, before, strict=True)
+        for name, (verdict, earlier) in zip(data.items, chain.from_iterable(pieces), strict=True)
     ]
+
+
+def _now_and_before(judges: list[Judge], batch: Extraction) -> list[tuple[Verdict, Verdict]]:
+    verdicts = [judge.verdicts_of(batch) for judge in judges]
+    return list(zip(verdicts[0], verdicts[-1], strict=True))

@@ -15,8 +15,8 @@ from nearclass.io import ImageFolder
 from nearclass.io.atomic import AnyPath, atomic_write, write_text
 from nearclass.io.file_names import distinct_names, file_names, numbered
 from nearclass.io.item_names import Data, origin
-from nearclass.photos.data import batch_of, open_data, parts_of
-from nearclass.photos.verdicts import verdicts_of
+from nearclass.photos.data import open_data, parts_of
+from nearclass.photos.verdicts import Judge
 
 FLAGGED = "_flagged"
 
@@ -52,12 +52,8 @@ def sort(
     classifier, extractor = parts_of(model)
     data, folder = open_data(images, classifier), Path(folder)
     sources, record = _check(data, folder), _read_record(folder)
-    verdicts = verdicts_of(
-        classifier,
-        batch_of(data, classifier, extractor, progress),
-        flag_unknown=flag_unknown,
-        unknown_below=unknown_below,
-    )
+    judge = Judge(classifier, flag_unknown=flag_unknown, unknown_below=unknown_below)
+    verdicts = judge.verdicts(data, extractor, progress)
     classes = classifier.classes_.tolist()
     homes = dict(zip(classes, distinct_names([FLAGGED, *map(str, classes)])[1:], strict=True))
     wanted = [

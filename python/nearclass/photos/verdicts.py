@@ -1,15 +1,18 @@
 """What a model says of each item in a batch."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from nearclass._checks import check_number
 from nearclass.core.estimator import Can, kind_of
-from nearclass.features import Extraction
-from nearclass.trust import is_unknown
-from nearclass.trust.predictions import rank_classes
+from nearclass.features import Extraction, Extractor
+from nearclass.io.item_names import Data
+from nearclass.photos.pieces import map_pieces
+from nearclass.trust import is_unknown, top_k
 
 
 @dataclass(frozen=True)
@@ -22,28 +25,40 @@ class Verdict:
     is_unknown: bool
 
 
-def verdicts_of(
-    classifier: Any,
-    batch: Extraction,
-    *,
-    top: int = 1,
-    flag_unknown: bool = False,
-    unknown_below: float = 0.0,
-    **options: Any,
-) -> list[Verdict]:
-    """Return a verdict for every item, usable or not. `options` go to `predict_proba`."""
-    unknown_below = check_number(unknown_below, "unknown_below", high=1.0)
-    found = {position: Verdict([], [], why, False) for position, why in batch.problems.items()}
-    if len(batch.usable):
-        probabilities = classifier.predict_proba(batch.features, **options)
-        labels, confidences = rank_classes(probabilities, classifier.classes_, top)
-        doubts = _doubts(classifier, batch.features, flag_unknown)
-        for row, position in enumerate(batch.usable.tolist()):
-            unknown = bool(confidences[row, 0] < unknown_below) or (flag_unknown and row in doubts)
-            found[position] = Verdict(
-                labels[row].tolist(), confidences[row].tolist(), doubts.get(row), unknown
-            )
-    return [found[position] for position in range(len(found))]
+@dataclass(frozen=True)
+class Judge:
+    """What is asked of a classifier. `options` go to its `predict_proba`."""
+
+    classifier: Any
+    top: int = 1
+    flag_unknown: bool = False
+    unknown_below: float = 0.0
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_number(self.unknown_below, "unknown_below", high=1.0)
+
+    def verdicts(
+        self, data: Data, extractor: Extractor | None, progress: bool
+    ) -> Iterator[Verdict]:
+        """Yield a verdict for every item, usable or not."""
+        pieces = map_pieces(Judge.verdicts_of, self, data, self.classifier, extractor, progress)
+        return chain.from_iterable(pieces)
+
+    def verdicts_of(self, batch: Extraction) -> list[Verdict]:
+        found = {position: Verdict([], [], why, False) for position, why in batch.problems.items()}
+        if len(batch.usable):
+            labels, confidences = top_k(self.classifier, batch.features, self.top, **self.options)
+            doubts = _doubts(self.classifier, batch.features, self.flag_unknown)
+            for row, position in enumerate(batch.usable.tolist()):
+                is_unsure = bool(confidences[row, 0] < self.unknown_below)
+                found[position] = Verdict(
+                    labels[row].tolist(),
+                    confidences[row].tolist(),
+                    doubts.get(row),
+                    is_unsure or (self.flag_unknown and row in doubts),
+                )
+        return [found[position] for position in sorted(found)]
 
 
 def _doubts(classifier: Any, features: Any, find_strangers: bool) -> dict[int, str]:

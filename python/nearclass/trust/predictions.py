@@ -35,7 +35,10 @@ def worth_labelling(model: Any, X: Any, n: int = 10, **options: Any) -> Ints:
 def rank_classes(
     probabilities: Floats, classes: NDArray[Any], k: int
 ) -> tuple[NDArray[Any], Floats]:
-    order = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
+    if k == 1:
+        order = probabilities.argmax(axis=1)[:, None]
+    else:
+        order = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
     return classes[order], np.take_along_axis(probabilities, order, axis=1)
 
 

@@ -69,12 +69,13 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
 
     def predict(self, X: Any, among: str = "all", *, sample_domain: Any = None) -> Labels:
         """Return each item's class, chosen among "all", the "unseen" or the "seen" classes."""
-        scores = self._scores_among(X, among, sample_domain)
-        return self.classes_[scores.argmax(axis=1)]
+        return self._best_classes(self._check_items(X, sample_domain), self._classes_among(among))
 
     def predict_proba(self, X: Any, among: str = "all", *, sample_domain: Any = None) -> Floats:
         """Return each item's probability of each of `classes_`: 0 for those not `among`."""
-        return softmax(self._scores_among(X, among, sample_domain) / self.temperature_, axis=1)
+        scores = self._scores(self._check_items(X, sample_domain))
+        allowed = np.where(self._classes_among(among), scores, -np.inf)
+        return softmax(allowed / self.temperature_, axis=1)
 
     def add_classes(self: Self, class_attributes: Any) -> Self:
         """Add unseen classes to a fitted model, from their attributes alone.
@@ -129,14 +130,10 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
             return classes, descriptors, owners
         return classes, class_means(descriptors, owners, len(classes)), np.arange(len(classes))
 
-    def _scores_among(self, X: Any, among: str, sample_domain: Any) -> Floats:
-        check_choice(among, "among", ("all", "unseen", "seen"))
-        scores = self._scores(self._check_items(X, sample_domain))
-        if among == "all":
-            return scores
-        if among == "unseen" and self.seen_.all():
+    def _classes_among(self, among: str) -> Mask:
+        if check_choice(among, "among", ("all", "unseen", "seen")) == "unseen" and self.seen_.all():
             raise ValueError("the model has no unseen classes: every class had images in fit")
-        return np.where(self.seen_ == (among == "seen"), scores, -np.inf)
+        return (self.seen_ == (among == "seen")) | (among == "all")
 
     @abstractmethod
     def _fit_seen(self, X: Floats, codes: Ints, layout: Layout, table: ClassTable) -> Fitted:

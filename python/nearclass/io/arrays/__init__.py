@@ -60,8 +60,10 @@ class ArrayFile:
         self.is_matlab = listing is matlab.matlab_arrays
 
     def load(self, name: str) -> Any:
+        stored = self.stored[name]
+        is_large = self.options.on_disk and stored.is_numeric and len(stored.shape) > 1
         with guards.parsing(self.path, self._kind):
-            return np.asanyarray(self.stored[name].load())
+            return np.asanyarray(((is_large and stored.load_on_disk) or stored.load)())
 
     def find(self, name: str | None) -> str | None:
         """Return the array of this name, in any letter case, and in any group if it is unique."""

@@ -3,7 +3,7 @@
 import math
 import pickle
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from nearclass._checks import as_real_array
+from nearclass._spool import row_blocks, spooled, watched
 from nearclass.core.extras import require
 from nearclass.io import guards
 from nearclass.io.arrays.stored import Stored
@@ -23,15 +24,18 @@ def numpy_arrays(path: Path) -> dict[str, Stored]:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             file.seek(0)
-            shape, dtype = _npy_header(file)
-            return {"": _stored(path, shape, dtype, partial(np.load, path, mmap_mode="r"))}
+            shape, _, dtype = _npy_header(file)
+            mapped = partial(np.load, path, mmap_mode="r")
+            return {"": _stored(path, shape, dtype, mapped, partial(_watched_map, path))}
     with zipfile.ZipFile(path) as archive:
         if "nearclass.json" in archive.namelist():
             raise RefusalError(f"{path} is a model, where data are expected")
         arrays = {}
         for name in (name[:-4] for name in archive.namelist() if name.endswith(".npy")):
             with archive.open(f"{name}.npy") as member:
-                arrays[name] = _stored(path, *_npy_header(member), partial(_member, path, name))
+                shape, _, dtype = _npy_header(member)
+            readers = (partial(read, path, name) for read in (_member, _spooled_member))
+            arrays[name] = _stored(path, shape, dtype, *readers)
     if {"format", "shape", "data"} <= set(arrays):  # as scipy.sparse.save_npz writes
         guards.check_zip(path, guards.MAX_ARRAY_BYTES)
         shape = tuple(arrays["shape"].load().tolist())
@@ -49,12 +53,19 @@ def hdf5_arrays(path: Path) -> dict[str, Stored]:
                 np.array(node.asstr()[()], str) if h5py.check_string_dtype(node.dtype) else node[()]
             )
 
+    def load_on_disk(name: str) -> Any:
+        with h5py.File(path, "r") as root:
+            node = root[name]
+            return spooled((node[rows] for rows in row_blocks(node.shape)), node.dtype, node.shape)
+
     def note(name: str, node: Any) -> None:
         if "pandas_type" in node.attrs:
             raise RefusalError(f"{path} is a pandas store: save the table with to_parquet")
         if isinstance(node, h5py.Dataset) and node.shape is not None:
             dtype = np.dtype("U8") if h5py.check_string_dtype(node.dtype) else node.dtype
-            arrays[name] = _stored(path, node.shape, dtype, partial(load, name))
+            arrays[name] = _stored(
+                path, node.shape, dtype, partial(load, name), partial(load_on_disk, name)
+            )
 
     arrays: dict[str, Stored] = {}
     with h5py.File(path, "r") as root:
@@ -115,8 +126,10 @@ def _torch_parts(path: Path, part: Any, name: str) -> Iterator[tuple[str, Stored
         yield name, _stored(path, shape, np.dtype("f4"), partial(as_real_array, part, name))
 
 
-def _stored(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], read: Any) -> Stored:
-    def load() -> Any:
+def _stored(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], read: Any, read_on_disk: Any = None
+) -> Stored:
+    def load(reader: Callable[[], Any]) -> Any:
         if dtype.hasobject:
             raise RefusalError(
                 f"{path} holds pickled objects, which are not safe to read: "
@@ -125,15 +138,29 @@ def _stored(path: Path, shape: tuple[int, ...], dtype: np.dtype[Any], read: Any)
         n_bytes = math.prod(shape) * dtype.itemsize
         if path.suffix.lower() != ".npy":
             Allowance(path).take(n_bytes, f"an array of shape {shape}")
-        return read()
+        return reader()
 
-    return Stored(shape, dtype.kind in "biuf", load)
+    on_disk = read_on_disk and partial(load, read_on_disk)
+    return Stored(shape, dtype.kind in "biuf", partial(load, read), load_on_disk=on_disk)
 
 
-def _npy_header(file: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Return the shape, whether the order is Fortran's, and the type."""
     is_short = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)
-    return shape, dtype
+    return (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(file)
+
+
+def _watched_map(path: Path) -> Any:
+    array = np.load(path, mmap_mode="r")
+    watched(array.base)
+    return array
+
+
+def _spooled_member(path: Path, name: str) -> Any:
+    with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
+        shape, is_fortran, dtype = _npy_header(member)
+        values = spooled(iter(partial(member.read, 1 << 20), b""), dtype, (-1,))
+    return values.reshape(shape, order="F" if is_fortran else "C")
 
 
 def _member(path: Path, name: str) -> Any:

@@ -8,12 +8,16 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Stored:
-    """`load` gives a NumPy array, of objects for a MATLAB cell. It checks the size first."""
+    """`load` gives a NumPy array, of objects for a MATLAB cell. It checks the size first.
+
+    `load_on_disk`, if the container has it, gives the same array in a temporary file.
+    """
 
     shape: tuple[int, ...]
     is_numeric: bool
     load: Callable[[], Any]
     is_cell: bool = False
+    load_on_disk: Callable[[], Any] | None = None
 
     @property
     def size(self) -> int:

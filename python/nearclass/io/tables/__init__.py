@@ -15,7 +15,7 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 def open_table(path: Path, options: Options) -> Table:
     """Read text, a workbook, Parquet or JSON."""
     if _start_of(path) == b"PAR1" or plain_suffix(path) == ".parquet":
-        return records.read_parquet(path)
+        return records.read_parquet(path, options.on_disk)
     if plain_suffix(path) in JSON_SUFFIXES:
         return records.read_json(path, options.encoding)
     return table_of(open_rows(path, options.encoding), options)

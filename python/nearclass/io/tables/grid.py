@@ -16,11 +16,11 @@ from nearclass.io import guards
 from nearclass.io.options import Options
 from nearclass.io.tables.column import SAMPLE_ROWS, Column
 from nearclass.io.tables.header import find_header
-from nearclass.io.tables.table import Table
+from nearclass.io.tables.table import Table, gathered
 
 PADDING = " \t\r\n\xa0\u2009\u202f\u200b\u3000\ufeff\x1a"
 
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE = 1 << 18
 
 
 class Row(NamedTuple):
@@ -70,17 +70,31 @@ def table_of(rows: Rows, options: Options) -> Table:
     with closing(rows.stream()) as stream:
         body = _body((row for row in stream if row.line >= start), header, width, rows.path)
         size = max(_CELLS_AT_ONCE // width, SAMPLE_ROWS)
-        parts = [_columns(part, width) for part in iter(lambda: list(islice(body, size)), [])]
-    if not sum(len(lines) for lines, _, _ in parts):
+        parts = (_columns(part, width) for part in iter(lambda: list(islice(body, size)), []))
+        lines: list[Any] = []
+        masks: list[Any] = []
+
+        def batches() -> Iterator[Any]:
+            for own_lines, texts, mask in parts:
+                lines.append(own_lines)
+                masks.append(mask)
+                yield pa.record_batch(texts, schema=schema)
+
+        schema = pa.schema([(str(n), pa.string()) for n in range(width)])
+        content = gathered(batches(), schema, options.on_disk)
+    if not content.num_rows:
         raise ValueError(f"{rows.path} has a header but no rows")
-    lines, texts, masks = zip(*parts, strict=True)
     stored = np.concatenate(masks) if sample[0].stored else None
     columns = [
-        Column(n, heading, pa.chunked_array(chunks), None if stored is None else stored[:, n])
-        for n, (heading, *chunks) in enumerate(zip(chain(headings, [""] * width), *texts))  # noqa: B905
+        Column(n, heading, texts, None if stored is None else stored[:, n])
+        for n, (heading, texts) in enumerate(zip(chain(headings, [""] * width), content.columns))  # noqa: B905
     ]
-    columns = [c for c in columns if c.heading or pc.max(pc.binary_length(c.cells)).as_py()]
-    return Table(rows.path, columns, np.concatenate(lines), rows.encoding)
+    columns = [c for c in columns if c.heading or any(c.sample) or _is_filled(c)]
+    return Table(rows.path, columns, np.concatenate(lines), rows.encoding, options.on_disk)
+
+
+def _is_filled(column: Column) -> bool:
+    return bool(pc.max(pc.binary_length(column.cells)).as_py())
 
 
 def _headings(header: list[str], width: int, last_row: list[str]) -> list[str]:

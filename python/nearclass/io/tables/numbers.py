@@ -66,8 +66,8 @@ def readings(cells: Any) -> Floats:
     return np.array(both) / np.where(pc.ends_with(cells, "%").to_numpy(), 100, 1)
 
 
-def split_vectors(cells: Any) -> Any:
+def split_vectors(cells: Any, example: str) -> Any:
     """Turn lists as JSON, NumPy and torch print them into lists of cells."""
-    separator = ";" if ";" in cells[0].as_py() else ","
+    separator = ";" if ";" in example else ","
     bare = pc.replace_substring_regex(cells, f"{_AROUND_NUMBERS}|{separator}", " ")
     return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(bare))

@@ -1,7 +1,9 @@
 """Tables whose cells have types: Parquet and JSON."""
 
 import json
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +11,33 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearclass._spool import release_pages
 from nearclass.io import guards
 from nearclass.io.guards import RefusalError
 from nearclass.io.tables.column import Column
-from nearclass.io.tables.table import Table
+from nearclass.io.tables.table import Table, gathered
 from nearclass.io.text import TextFile, plain_suffix
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path, on_disk: bool) -> Table:
     from pyarrow.parquet import ParquetFile
 
-    with guards.parsing(path, "a Parquet file"), ParquetFile(path) as file:
+    # Without a buffer, a column of a row group is read whole.
+    reading = {"buffer_size": 1 << 16, "pre_buffer": False}
+    with guards.parsing(path, "a Parquet file"), ParquetFile(path, **reading) as file:
         about = file.metadata
         guards.check_shape(path, about.num_rows, about.num_columns)
         guards.Allowance(path).take(4 * about.num_rows * about.num_columns)
         # Lists and repeated texts show their size only as they are read.
-        batches, allowance = [], guards.Allowance(path)
-        for batch in file.iter_batches(about.num_rows // 100 + 16, use_threads=False):
-            allowance.take(batch.nbytes)
-            batches.append(batch)
-        return _table(path, pa.Table.from_batches(batches, file.schema_arrow))
+        allowance = guards.Allowance(path)
+
+        def batches() -> Iterator[Any]:
+            for batch in file.iter_batches(about.num_rows // 100 + 16, use_threads=False):
+                allowance.take(batch.nbytes)
+                yield batch
+
+        table = _table(path, gathered(batches(), file.schema_arrow, on_disk))
+        return replace(table, on_disk=on_disk)
 
 
 def read_json(path: Path, encoding: str | None) -> Table:
@@ -91,7 +100,9 @@ def _array(cells: list[Any]) -> Any:
 def _table(path: Path, content: Any) -> Table:
     if not content.num_rows or not content.num_columns:
         raise RefusalError(f"{path} is empty")
-    content.validate(full=True)
+    for batch in content.to_batches():
+        batch.validate(full=True)
+        release_pages()
     allowance = guards.Allowance(path)
     content = content.flatten()  # Hugging Face keeps an image as its bytes and its path
     names = ["" if name.startswith("__index_level_") else name for name in content.column_names]

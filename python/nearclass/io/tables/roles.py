@@ -280,4 +280,6 @@ def _same_classes(one: Column, other: Column) -> bool:
 
 def _length(column: Column) -> int:
     first = column.cells[:1]
-    return len((split_vectors(first) if column.is_written else first)[0].as_py() or [])
+    return len(
+        (split_vectors(first, first[0].as_py()) if column.is_written else first)[0].as_py() or []
+    )

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearclass._checks import Floats, Ints
+from nearclass._spool import Spool, release_pages, row_blocks, spooled
 from nearclass.io.names import loose
 from nearclass.io.options import is_position
 from nearclass.io.tables import numbers
-from nearclass.io.tables.column import Column
+from nearclass.io.tables.column import SAMPLE_ROWS, Column
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 _MEAN = re.compile(r"(mean|average|avg)\b", re.IGNORECASE)
@@ -24,12 +26,16 @@ _COLUMNS_SUMMED = 20
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The `columns` that are not blank, each row's line in the file, and a text's encoding."""
+    """The `columns` that are not blank, each row's line in the file, and a text's encoding.
+
+    With `on_disk`, a large matrix of its numbers is made in a temporary file.
+    """
 
     path: Path
     columns: list[Column]
     lines: Ints
     encoding: str | None = None
+    on_disk: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -66,12 +72,18 @@ class Table:
             raise ValueError(f"{self.path} has no columns of numbers")
         if columns[0].holds_vectors:
             return self._vectors(columns[0])
-        matrix = np.empty((len(self), len(columns)), order="F")
-        for position, column in enumerate(columns):
-            if (values := numbers.plain_numbers(column.cells)) is None:
-                return self._in_any_notation(columns)
-            matrix[:, position] = self._finite(values, column)
-        return matrix
+        n_plain = 0
+
+        def plain_columns() -> Iterator[Floats]:
+            nonlocal n_plain
+            for column in columns:
+                if (values := numbers.plain_numbers(column.cells)) is None:
+                    return
+                yield self._finite(values, column)
+                n_plain += 1
+
+        values = spooled(plain_columns(), np.float64, (-1, len(self)), self.on_disk)
+        return values.T if n_plain == len(columns) else self._in_any_notation(columns)
 
     def without_totals(self) -> "Table":
         """Leave out the last rows, with a warning, while they sum up the others."""
@@ -156,25 +168,57 @@ class Table:
         return values
 
     def _vectors(self, column: Column) -> Floats:
-        cells = numbers.split_vectors(column.cells) if column.is_written else column.cells
-        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-        if (odd := lengths != (width := int(np.median(lengths)))).any() or not width:
-            row = int(odd.argmax())
-            raise self._error(row, column, f"{lengths[row]} values, where most rows have {width}")
-        flat = pc.list_flatten(cells)
-        values = flat.to_numpy() if flat.type == pa.float32() else numbers.plain_numbers(flat)
-        values = numbers.readings(flat)[0] if values is None else values
-        if not (finite := np.isfinite(values)).all():
-            cell = flat[first := int(finite.argmin())].as_py()
-            hint = ": the vector was cut short when it was printed" if cell == "..." else ""
-            raise self._error(first // width, column, f"{cell!r} is not a number{hint}")
-        return np.array(values).reshape(len(self), width)
+        def lists(rows: slice) -> Any:
+            cells = column.cells[rows]
+            return (
+                numbers.split_vectors(cells, column.cells[0].as_py())
+                if column.is_written
+                else cells
+            )
+
+        def lengths(cells: Any) -> Ints:
+            return pc.list_value_length(cells).fill_null(0).to_numpy()
+
+        width = int(np.median(lengths(lists(slice(SAMPLE_ROWS)))))
+
+        def values(rows: slice) -> Floats:
+            if (odd := lengths(cells := lists(rows)) != width).any() or not width:
+                cause = f"{lengths(cells)[odd.argmax()]} values, where most rows have {width}"
+                raise self._error(rows.start + int(odd.argmax()), column, cause)
+            flat = pc.list_flatten(cells)
+            found = flat.to_numpy() if flat.type == pa.float32() else numbers.plain_numbers(flat)
+            found = numbers.readings(flat)[0] if found is None else found
+            if not (finite := np.isfinite(found)).all():
+                cell = flat[first := int(finite.argmin())].as_py()
+                hint = ": the vector was cut short when it was printed" if cell == "..." else ""
+                cause = f"{cell!r} is not a number{hint}"
+                raise self._error(rows.start + first // width, column, cause)
+            return found
+
+        is_single = not column.is_written and column.cells.type.value_type == pa.float32()
+        shape, dtype = (len(self), width), np.float32 if is_single else np.float64
+        return spooled(map(values, row_blocks(shape)), dtype, shape, self.on_disk)
 
     def _error(self, row: int, column: Column, cause: str) -> ValueError:
         names = (c.text[row] for c in self.columns if c.holds_text and c is not column)
         owner = next(filter(None, names), "")
         place = f"line {self.lines[row]}" + (f" ({owner[:40]})" if owner else "")
         return ValueError(f"{self.path}, {place}, column {column}: {cause}")
+
+
+def gathered(batches: Iterable[Any], schema: Any, on_disk: bool) -> Any:
+    """Return Arrow's batches as a table, whose cells lie in a temporary file if they may."""
+    if not on_disk:
+        return pa.Table.from_batches(batches, schema)
+    with Spool(on_disk) as spool:
+        with pa.ipc.new_stream(spool.file, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        stored = []
+        for batch in pa.ipc.open_stream(pa.py_buffer(spool.buffer())):
+            stored.append(batch)
+            release_pages()
+    return pa.Table.from_batches(stored, schema)
 
 
 def _contains(column: Column, mark: str) -> Any:

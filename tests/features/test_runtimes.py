@@ -1,0 +1,162 @@
+"""The fast ways to run a network, against plain torch."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import nearclass as nc
+from nearclass.cli import main
+from nearclass.features import DeepFeatures, conversion, runtimes
+from nearclass.features.network import Network, load_network
+from toy_images import PATTERNS, toy_image, write_domain, write_network
+
+torch = pytest.importorskip("torch")
+IMAGES = [toy_image(PATTERNS[seed % 3], seed)[: 96 - seed] for seed in range(21)]
+
+
+@pytest.fixture
+def network(tmp_path):
+    conversion.import_openvino() if runtimes.find_spec("openvino") else pytest.skip("no OpenVINO")
+    return write_network(tmp_path / "network")
+
+
+def runtime_of(extractor):
+    return extractor._runtimes([nc.io.read_image(IMAGES[0])])[1].name
+
+
+def assert_as_plain(folder, **options):
+    """Start as a new process would, and return the name of the runtime."""
+    load_network.cache_clear()
+    fast, plain = (DeepFeatures(folder, precision=p, **options) for p in ("auto", "float32"))
+    np.testing.assert_allclose(fast.transform(IMAGES), plain.transform(IMAGES), atol=1e-4)
+    assert runtime_of(plain) == "torch in float32"
+    return runtime_of(fast)
+
+
+@pytest.mark.parametrize("output", ["embedding", "patches"])
+def test_a_network_is_converted_once(network, output, monkeypatch):
+    assert assert_as_plain(network, output=output) == "OpenVINO in float32"
+    monkeypatch.setattr(conversion, "convert", None)
+    assert assert_as_plain(network, output=output) == "OpenVINO in float32"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "damage"),
+    [("xml", lambda b: b[:500]), ("bin", lambda b: b[:500]), ("bin", lambda b: b[::-1])],
+)
+def test_a_damaged_conversion_is_made_again(network, cache_folder, suffix, damage):
+    assert_as_plain(network)
+    (file,) = cache_folder.glob(f"networks/*/*.{suffix}")
+    load_network.cache_clear()  # which unmaps it
+    sound = file.read_bytes()
+    file.unlink()
+    file.write_bytes(damaged := damage(sound))
+    assert assert_as_plain(network) == "OpenVINO in float32"
+    assert file.read_bytes() != damaged
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(network, cache_folder):
+    cache_folder.write_text("a file")
+    assert assert_as_plain(network) == "OpenVINO in float32"
+
+
+def test_a_network_that_cannot_be_converted_runs_on_torch_and_says_so(network, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("no rule for this operation")
+
+    monkeypatch.setattr(conversion, "convert", refuse)
+    with pytest.warns(UserWarning, match="runs on torch in float32.*no rule for this") as caught:
+        assert assert_as_plain(network) == "torch in float32"
+    assert len(caught) == 1
+
+
+def test_a_conversion_that_gives_other_numbers_is_not_trusted(network, monkeypatch):
+    forward = Network.forward
+
+    def past_the_tracer(self, batch, use):  # which takes these pixels for a constant
+        return forward(self, {"pixel_values": torch.tensor(batch["pixel_values"].tolist())}, use)
+
+    monkeypatch.setattr(Network, "forward", past_the_tracer)
+    with pytest.warns(UserWarning, match="its output differs from float32's"):
+        assert assert_as_plain(network) == "torch in float32"
+
+
+def test_too_few_bits_give_way_to_float32(network, monkeypatch):
+    of = runtimes.OpenVino.of
+
+    class Coarse(runtimes.OpenVino):
+        name = "coarse"
+
+        def start(self, inputs):
+            return lambda: np.sign(super(Coarse, self).start(inputs)())
+
+    monkeypatch.setattr(runtimes, "_LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(
+        runtimes.OpenVino,
+        "of",
+        lambda g, exact: of(g, True) if exact else Coarse(of(g, True).compiled),
+    )
+    assert assert_as_plain(network) == "OpenVINO in float32"
+
+
+def test_a_gpu_runs_in_half_precision_and_redoes_what_overflows(tmp_path, monkeypatch):
+    """The processor stands in for the GPU."""
+    folder, forward = write_network(tmp_path / "network"), Network.forward
+
+    def overflowing(self, batch, use):
+        output = forward(self, batch, use)
+        if torch.is_autocast_enabled("cpu") and len(output) > 3:
+            output[3] = np.inf
+        return output
+
+    monkeypatch.setattr(Network, "is_on_gpu", True)
+    monkeypatch.setattr(Network, "forward", overflowing)
+    monkeypatch.setattr(runtimes, "_LEAST_WEIGHTS", 0)
+    found = DeepFeatures(folder).transform(IMAGES)
+    expected = DeepFeatures(folder, precision="float32").transform(IMAGES)
+    assert runtime_of(DeepFeatures(folder)) == "torch in float16"
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    is_exact = np.abs(found - expected).max(axis=1) < 3e-6
+    assert np.flatnonzero(is_exact).tolist() == [3, 19]
+
+
+def test_unusable_images_keep_their_places_while_others_run(network):
+    images = [b"no", IMAGES[0], b"no", b"no", *IMAGES[1:], b"no"]
+    found = DeepFeatures(network).extract(images)
+    assert list(found.problems) == [0, 2, 3, len(images) - 1]
+    np.testing.assert_array_equal(found.features, DeepFeatures(network).transform(IMAGES))
+
+
+def test_nothing_is_sent_anywhere(network):
+    program = f"""if True:
+        import sys, numpy as np, nearclass as nc
+        events = []
+        sys.addaudithook(lambda event, _: event == "socket.connect" and events.append(event))
+        nc.features.DeepFeatures({str(network)!r}).transform([np.eye(40, dtype="u1")])
+        tools = [name for name in sys.modules if "telemetry" in name and "openvino" in name]
+        print(events, tools, callable(sys.modules["openvino"].convert_model))
+    """
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.stdout.strip() == "[] [] True", run.stderr
+
+
+def test_the_command_line_keeps_the_precision_and_mixes_both(network, tmp_path):
+    photos, model, file = write_domain(tmp_path / "p", 2), tmp_path / "m.npz", tmp_path / "e.npz"
+    for words in (
+        ["fit", photos, "--features", network, "--precision", "float32", "-o", model],
+        ["embed", photos, "--features", network, "-o", file],
+        ["predict", model, file],
+    ):
+        assert main(list(map(str, words))) == 0
+    assert nc.load(model).extractor_.precision == "float32"
+    with pytest.raises(ValueError, match="precision must be one of"):
+        DeepFeatures(network, precision="int8").fit()
+
+
+def test_dinov2_agrees_with_float32(data_dir):
+    paths = nc.io.list_images(data_dir / "office_caltech/webcam").paths[::50]
+    fast, plain = (DeepFeatures(precision=p).transform(paths) for p in ("auto", "float32"))
+    lengths = np.linalg.norm(fast, axis=1) * np.linalg.norm(plain, axis=1)
+    assert (np.sum(fast * plain, axis=1) / lengths).min() >= 0.999
