@@ -9,7 +9,8 @@ import pytest
 import nearclass as nc
 from nearclass.cli import main
 from nearclass.features import DeepFeatures, conversion, runtimes
-from nearclass.features.network import Network, load_network
+from nearclass.features.class_token import only_what_counts
+from nearclass.features.network import Network, Use, load_network
 from toy_images import PATTERNS, toy_image, write_domain, write_network
 
 torch = pytest.importorskip("torch")
@@ -120,6 +121,26 @@ def test_a_gpu_runs_in_half_precision_and_redoes_what_overflows(tmp_path, monkey
     np.testing.assert_allclose(found, expected, atol=0.02)
     is_exact = np.abs(found - expected).max(axis=1) < 3e-6
     assert np.flatnonzero(is_exact).tolist() == [3, 19]
+
+
+@pytest.mark.parametrize(("output", "n_spared"), [("embedding", 3), ("patches", 0)])
+def test_only_a_class_token_spares_the_last_layers(tmp_path, output, n_spared):
+    network = load_network(str(write_network(tmp_path / "network")), "any", None)
+    inputs, n_tokens = network.inputs(nc.io.read_image(IMAGES[0])), []
+    for layer in network.model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_hook(lambda _, __, out: n_tokens.append(out.shape[1:-1]))
+
+    def run():
+        n_tokens.clear()
+        return network.forward(inputs, Use(output))
+
+    expected = run()
+    with only_what_counts(network.model, run):
+        np.testing.assert_allclose(run(), expected, atol=1e-5)
+        assert n_tokens.count((1,)) == n_spared
+    run()
+    assert (1,) not in n_tokens
 
 
 def test_unusable_images_keep_their_places_while_others_run(network):

@@ -9,6 +9,9 @@ int main() {
   const std::pair<const char*, void (*)()> tests[] = {
       {"engines", test_engines},
       {"pruning", test_pruning},
+      {"coded scan", test_coded_scan},
+      {"codes", test_codes},
+      {"float16", test_halves},
       {"failures cross threads", test_failures_cross_threads},
       {"residuals", test_residuals},
       {"triplet loss", test_triplet_loss},

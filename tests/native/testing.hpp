@@ -48,6 +48,9 @@ Table<T> random_table(Size rows, Size columns, double decay = 1, double scale = 
 
 void test_engines();
 void test_pruning();
+void test_coded_scan();
+void test_codes();
+void test_halves();
 void test_failures_cross_threads();
 void test_residuals();
 void test_triplet_loss();

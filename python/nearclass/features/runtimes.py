@@ -14,6 +14,7 @@ import numpy as np
 from nearclass._checks import Floats
 from nearclass.core.statistics import unit_length
 from nearclass.features import conversion
+from nearclass.features.class_token import only_what_counts
 from nearclass.features.network import Inputs, Network, Use, quietly, stacked
 
 LEAST_COSINE = 0.999  # of every embedding or patch token, to that of float32
@@ -141,8 +142,11 @@ def fastest(plain: Torch, samples: list[Inputs]) -> Runtime:
 
 def _converted(network: Network, use: Use) -> Iterator[Runtime]:
     """Offer the kept conversion and then a new one, each in the fastest precision first."""
+    import torch
+
     example = network.fixed_inputs()
-    pixels = example["pixel_values"]
+    noise = np.random.default_rng(0).standard_normal(example["pixel_values"].shape, np.float32)
+    pixels = torch.from_numpy(noise)  # in which no two patches are alike
     folder = conversion.folder_for([network.revision, use, list(pixels.shape)])
     precisions = (False, True) if _can_lose_bits(network) else (True,)
     if (graph := conversion.read(folder)) is not None:
@@ -151,7 +155,7 @@ def _converted(network: Network, use: Use) -> Iterator[Runtime]:
     def forward(pixel_values: Any) -> Any:
         return network.forward(example | {"pixel_values": pixel_values}, use)
 
-    with quietly():
+    with quietly(), only_what_counts(network.model, lambda: forward(pixels)):
         graph = conversion.convert([network.model, network.projection], forward, pixels)
     conversion.keep(graph, folder)
     yield from (OpenVino.of(graph, is_float32) for is_float32 in precisions)

@@ -50,7 +50,7 @@ class Contents:
         groups = None if self.groups is None else self.groups[kept]
         return Contents(self.points[kept], groups, self.rows[kept], self.next_row)
 
-    def rows_at(self, places: Ints) -> Ints:
+    def rows_at(self, places: Ints) -> Any:
         """Turn places in `points` into rows. -1, for "not found", stays."""
         if len(self.rows) == self.next_row:
             return places

@@ -54,6 +54,8 @@ class Index:
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
 
+    _engine: _core.Index | None
+
     def __init__(
         self,
         reference: Any,
@@ -149,7 +151,7 @@ class Index:
     def _hold(self, contents: Contents) -> None:
         self._lock = threading.RLock()
         self._parts = [contents]  # joined when they are needed, so that adding stays cheap
-        self._engine: _core.Index | None = None
+        self._engine = None
         self._is_changing = False
         if len(contents.rows):
             self._engine_for(contents)

@@ -20,7 +20,7 @@ from nearclass.io.tables.table import Table, gathered
 
 PADDING = " \t\r\n\xa0\u2009\u202f\u200b\u3000\ufeff\x1a"
 
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 19
 
 
 class Row(NamedTuple):
