@@ -12,7 +12,7 @@ class CodedScan : public Index {
  public:
   CodedScan(Points reference, Metric metric, Workload workload, Workers& workers)
       : reference_(reference), metric_(metric), coder_(reference, metric) {
-    if (!workload.examples) kept_ = encode_all(simd::kernels().coarse, workers);
+    if (!workload.examples) coarse_ = encode_all(simd::kernels().coarse, workers);
   }
 
   void search(const Search& search, Workers& workers) const override {
@@ -24,18 +24,19 @@ class CodedScan : public Index {
     const simd::Code& code =
         choose_code({search, coder_, simd::kernels().coarse, measure, workers});
     const SieveSetting setting{search, coder_, code, measure, workers};
-    const CodedRows* points = kept_ && kept_->code == &code ? &*kept_ : nullptr;
+    const auto points = coarse_ ? kept_in(code, workers) : nullptr;
     if (queries <= batch_size(search) && rows >= 4 * queries) {
-      search_by_slices(setting, points);
+      search_by_slices(setting, points.get());
     } else {
-      const auto own = points ? std::nullopt : std::optional(encode_all(code, workers));
-      search_by_batches(setting, points ? *points : *own);
+      search_by_batches(setting, *(points ? points : encode_all(code, workers)));
     }
   }
 
   std::string describe() const override { return "coded scan"; }
 
  private:
+  using Coded = std::shared_ptr<const CodedRows>;
+
   static constexpr Size kLeastWork = 1 << 19;  // coordinates below which coding does not pay
   static constexpr Size kTrialRows = 96;
   // The fine code takes twice as long, and measuring a point as long as scanning ten.
@@ -96,13 +97,20 @@ class CodedScan : public Index {
     });
   }
 
-  CodedRows encode_all(const simd::Code& code, Workers& workers) const {
-    CodedRows points(coder_, code, count_of(reference_));
+  // The fine code is made when a search first needs it. Two that race only repeat the work.
+  Coded kept_in(const simd::Code& code, Workers& workers) const {
+    if (&code == coarse_->code) return coarse_;
+    if (!std::atomic_load(&fine_)) std::atomic_store(&fine_, encode_all(code, workers));
+    return std::atomic_load(&fine_);
+  }
+
+  Coded encode_all(const simd::Code& code, Workers& workers) const {
+    const auto points = std::make_shared<CodedRows>(coder_, code, count_of(reference_));
     workers.for_each_run(count_of(reference_), rows_within(1 << 17, code),
                          [&](Size first, Size count) {
                            std::vector<float> scratch(coder_.padded_width());
                            for (Size row = first; row < first + count; ++row) {
-                             points.set(row, coder_, reference_, row, scratch.data());
+                             points->set(row, coder_, reference_, row, scratch.data());
                            }
                          });
     return points;
@@ -122,7 +130,8 @@ class CodedScan : public Index {
   Points reference_;
   Metric metric_;
   Coder coder_;
-  std::optional<CodedRows> kept_;  // where more searches may come
+  Coded coarse_;  // only where more searches may come
+  mutable Coded fine_;
 };
 
 }  // namespace

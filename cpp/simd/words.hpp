@@ -111,7 +111,7 @@ struct Coarse : Integers<4, 127> {
   struct Sums {
     int16x8_t low, high;  // one for each byte of the first two words, and of the last two
   };
-  static Sums start(Word) { return {}; }
+  static Sums start(Word) { return {vdupq_n_s16(0), vdupq_n_s16(0)}; }
   static Sums multiply_add(Words point, Words queries, Sums sums) {
     const auto a = int8x16_t(point), b = int8x16_t(queries);
     return {vmlal_s8(sums.low, vget_low_s8(a), vget_low_s8(b)), vmlal_high_s8(sums.high, a, b)};

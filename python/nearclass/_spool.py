@@ -1,11 +1,13 @@
 """Large arrays in temporary files, so that a pass over them holds only a part in memory."""
 
+import errno
 import io
 import math
 import mmap
 import tempfile
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -15,6 +17,10 @@ _MOST_IN_MEMORY = 8 << 20
 _VALUES_PER_BLOCK = 1 << 20
 
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+class NoRoomError(OSError):
+    """The temporary folder is full, which is no fault of the file that was being read."""
 
 
 class Spool:
@@ -31,9 +37,15 @@ class Spool:
     def __enter__(self) -> "Spool":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         if not isinstance(self.file, io.BytesIO):
-            self.file.close()
+            with suppress(OSError):  # closing tries a failed write again
+                self.file.close()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise NoRoomError(
+                f"{tempfile.gettempdir()} has no room for a working copy of the rows: "
+                "set TMPDIR to a folder that has"
+            ) from None
 
     def buffer(self) -> Any:
         if isinstance(self.file, io.BytesIO):

@@ -1,7 +1,9 @@
 """Commands go through a collection in pieces, with the results of one piece."""
 
 import csv
+import errno
 import json
+import tempfile
 import tracemalloc
 
 import h5py
@@ -87,6 +89,21 @@ def test_a_late_flaw_is_found_before_anything_is_written(flaw, model, tmp_path, 
     assert main(["predict", str(model[0]), str(file)]) != 0
     out, err = capsys.readouterr()
     assert (out, ("row 700" if flaw == "nan" else "damaged") in err) == ("", True)
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("name", ["plain.npz", "rows.h5", "reversed.csv", "columns.parquet"])
+def test_a_full_temporary_folder_is_not_blamed_on_the_file(
+    name, model, tmp_path, capsys, monkeypatch
+):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    WRITERS[name](file := tmp_path / name)
+    monkeypatch.setattr(tempfile.SpooledTemporaryFile, "write", refuse)
+    assert main(["predict", str(model[0]), str(file)]) != 0
+    message = capsys.readouterr().err
+    assert ("set TMPDIR" in message, "damaged" in message) == (True, False)
 
 
 @pytest.mark.usefixtures("small_pieces")

@@ -70,9 +70,9 @@ def test_a_change_reaches_neither_a_copy_nor_the_callers_array():
     points = np.eye(3, dtype="f4")
     index = nc.Index(points[:2])
     twin = copy.copy(index)
-    index.add(points[2:])
-    index.remove(0)
+    index.add(np.broadcast_to(points[2:], (1, 3)))  # a read-only view of a buffer that is reused
     points[:] = 9
+    index.remove(0)
     assert index.search(np.eye(3))[1].ravel().tolist() == [1, 1, 2]
     assert twin.search(np.eye(3))[1].ravel().tolist() == [0, 1, 0]
 
@@ -143,3 +143,18 @@ def test_a_radius_gives_the_start_of_the_whole_ranking(metric, problem, method):
 def test_a_radius_includes_its_edge():
     scores, rows = nc.Index([[0], [1], [2], [3]]).search_radius([[0], [9]], 4)
     assert [own.tolist() for own in (*scores, *rows)] == [[0, 1, 4], [], [0, 1, 2], []]
+
+
+def test_a_radius_holds_distances_that_overflow_float32():
+    scores, rows = nc.Index([[0], [1e20], [1e30]]).search_radius([[0]], 1e50)
+    assert (scores[0].tolist(), rows[0].tolist()) == ([0, np.inf], [0, 1])
+
+
+def test_an_index_of_tight_clusters_answers_again_and_again():
+    """Bytes cannot tell these points apart, so the index makes and keeps its finer code."""
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(2, 600))[np.arange(1040) % 2] + 0.01 * rng.normal(size=(1040, 600))
+    queries, reference = np.split(points.astype("f4"), [40])
+    index = nc.Index(reference)
+    for some in (queries[:1], queries, queries[1:2]):
+        assert_best(index.search(some, 5), some, reference, "l2")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -141,6 +142,15 @@ def test_only_a_class_token_spares_the_last_layers(tmp_path, output, n_spared):
         assert n_tokens.count((1,)) == n_spared
     run()
     assert (1,) not in n_tokens
+
+
+def test_sparing_the_last_layers_leaves_other_threads_alone(tmp_path):
+    network = load_network(str(write_network(tmp_path / "network")), "any", None)
+    inputs = network.inputs(nc.io.read_image(IMAGES[0]))
+    expected = network.forward(inputs, Use("patches"))
+    sparing = only_what_counts(network.model, lambda: network.forward(inputs, Use("embedding")))
+    with sparing, ThreadPoolExecutor(1) as other:
+        assert other.submit(network.forward, inputs, Use("patches")).result().equal(expected)
 
 
 def test_unusable_images_keep_their_places_while_others_run(network):

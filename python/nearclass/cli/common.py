@@ -100,7 +100,7 @@ def add_worker_options(parser: argparse.ArgumentParser) -> None:
         "--jobs",
         type=int,
         metavar="N",
-        help="use N worker processes, or -1 for one a core (default: this machine's cores)",
+        help="use N worker processes, or -1 for one a core (default: chosen by the work)",
     )
     where.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS")
 

@@ -5,8 +5,10 @@ linear layers need not see the patches: that is three quarters of the last block
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
+
+from nearclass.features.hooks import hooked
 
 _MOST_LAYERS = 6  # attention's projection, a gated perceptron, and a pooler
 
@@ -18,12 +20,12 @@ def only_what_counts(model: Any, run: Callable[[], Any]) -> Iterator[None]:
 
     called: list[Any] = []
     linear = [part for part in model.modules() if isinstance(part, torch.nn.Linear)]
-    with _before(linear, lambda layer, _: called.append(layer)):
+    with hooked(linear, lambda layer, _: called.append(layer)):
         expected = run()
 
     def changes_nothing(layers: list[Any]) -> bool:
         try:
-            with _before(layers, _first_token):
+            with hooked(layers, _first_token):
                 found = run()
             return bool((found - expected).norm() <= 1e-5 * expected.norm())
         except Exception:  # a later step needed every token, and may say so in any way
@@ -32,17 +34,9 @@ def only_what_counts(model: Any, run: Callable[[], Any]) -> Iterator[None]:
     count = 0
     while count < min(len(called), _MOST_LAYERS) and changes_nothing(called[-count - 1 :]):
         count += 1
-    with _before(called[::-1][:count], _first_token):
+    with hooked(called[::-1][:count], _first_token):
         yield
 
 
 def _first_token(_layer: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     return (inputs[0][:, :1],) if inputs[0].ndim == 3 else inputs
-
-
-@contextmanager
-def _before(layers: list[Any], hook: Callable[..., Any]) -> Iterator[None]:
-    with ExitStack() as hooks:
-        for layer in layers:
-            hooks.enter_context(layer.register_forward_pre_hook(hook))
-        yield

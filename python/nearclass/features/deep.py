@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
 
 _IMAGES_CHECKED = 2
 
+_choosing = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -70,6 +73,7 @@ class DeepFeatures(Extractor):
     """
 
     revision_ = from_fit("revision")
+    precision = "float32"  # for pickles that have none
 
     def __init__(
         self,
@@ -172,8 +176,10 @@ class DeepFeatures(Extractor):
         plain = runtimes.Torch(network, Use(self.output, **self._use))
         if self.precision == "float32":
             return plain, plain
-        if (key := (plain.use, os.getpid())) not in network.runtimes:  # threads miss a fork
-            network.runtimes[key] = runtimes.fastest(plain, list(map(network.inputs, samples)))
+        key = plain.use, os.getpid()  # a runtime's threads miss a fork
+        with _choosing:
+            if key not in network.runtimes:
+                network.runtimes[key] = runtimes.fastest(plain, list(map(network.inputs, samples)))
         return plain, network.runtimes[key]
 
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
+
+from nearclass.features.hooks import hooked
 
 Grid = tuple[int, int]  # rows and columns
 
@@ -19,13 +22,9 @@ def watching_patches(model: Any) -> Iterator[list[Grid]]:
     def note(_module: Any, _inputs: Any, output: Any) -> None:
         grids.append((int(output.shape[-2]), int(output.shape[-1])))
 
-    first = next((part for part in model.modules() if isinstance(part, torch.nn.Conv2d)), None)
-    hook = first and first.register_forward_hook(note)
-    try:
+    convolutions = (part for part in model.modules() if isinstance(part, torch.nn.Conv2d))
+    with hooked(islice(convolutions, 1), note, after=True):
         yield grids
-    finally:
-        if hook:
-            hook.remove()
 
 
 def split_tokens(output: Any, config: Any, first_grid: Grid | None) -> tuple[Any, Any]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import ZipFile
 
+from nearclass._spool import NoRoomError
 from nearclass.core.extras import MissingExtraError
 
 GIB = 1 << 30
@@ -75,7 +76,7 @@ def parsing(path: Path, kind: str) -> Iterator[None]:
     """Name the file in whatever a library raises on reading it, which can be of any type."""
     try:
         yield
-    except (RefusalError, MissingExtraError, PermissionError, FileNotFoundError):
+    except (RefusalError, MissingExtraError, NoRoomError, PermissionError, FileNotFoundError):
         raise
     except MemoryError:
         raise RefusalError(f"{path} is too large for the memory at hand") from None

@@ -67,7 +67,8 @@ class Index:
     ) -> None:
         arguments.check_method(method, metric)
         self._method, self._metric, self._n_jobs = method, metric, core_jobs(n_jobs)
-        self._hold(Contents.of(*_own_points(reference, "reference", groups)))
+        points, groups = _points_and_groups(reference, "reference", groups)
+        self._hold(Contents.of(points.copy() if points.flags.writeable else points, groups))
 
     def search(self, queries: Any, k: int = 1, *, exclude: Any = None) -> Neighbours:
         """Return scores (float32) and rows (int64), both (n, k), nearest first.
@@ -109,12 +110,12 @@ class Index:
         """Add points, with their groups if the index has groups, and return their new rows."""
         with self._lock:
             latest = self._parts[-1]
-            points, groups = _own_points(points, "points", groups, latest.points.shape[1])
+            points, groups = _points_and_groups(points, "points", groups, latest.points.shape[1])
             is_new = latest.next_row == 0
             if (groups is None) != (latest.groups is None) and len(points) and not is_new:
                 raise ValueError("either all of an index's points have groups, or none")
             _core.check_points(points, "points", self._n_jobs)
-            added = Contents.of(points, groups, latest.next_row)
+            added = Contents.of(points.copy(), groups, latest.next_row)
             if len(points):
                 self._parts.append(added)
                 self._engine, self._is_changing = None, True
@@ -175,12 +176,11 @@ class Index:
         return _core.Index(*settings, queries, k, self._n_jobs)
 
 
-def _own_points(
+def _points_and_groups(
     values: Any, name: str, groups: Any, width: int | None = None
 ) -> tuple[Floats, Ints | None]:
     points = arguments.as_points(values, name, width)
-    groups = arguments.as_groups(groups, "groups", len(points))
-    return points.copy() if points.flags.writeable else points, groups
+    return points, arguments.as_groups(groups, "groups", len(points))
 
 
 def _scores(costs: Any, metric: str) -> Any:

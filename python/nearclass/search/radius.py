@@ -18,7 +18,8 @@ def within_limits(
     """Return each query's costs up to its limit, and their points.
 
     `search(queries, k, limits)` takes the queries by their numbers. A cost is judged as the
-    float32 that is returned, so that a limit copied from a result includes its own point.
+    float32 that is returned, so that a limit copied from a result includes its own point. One that
+    overflows is left to `search`, which judges it in float64.
     """
     costs: list[Floats] = [np.empty(0, np.float32)] * len(limits)
     places: list[Ints] = [np.empty(0, np.int64)] * len(limits)
@@ -34,7 +35,8 @@ def within_limits(
                 if place[-1] >= 0 and k < n_points:
                     unfinished.append(query)
                     continue
-                inside = (place >= 0) & (cost.astype(np.float64) <= limits[query])
+                is_within = cost.astype(np.float64) <= limits[query]
+                inside = (place >= 0) & (is_within | np.isinf(cost))
                 costs[query], places[query] = cost[inside], place[inside]
                 n_found += len(costs[query])
             require_memory(12 * (n_found + k * len(unfinished)), "the result", "narrow the radius")
