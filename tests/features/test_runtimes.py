@@ -85,6 +85,17 @@ def test_a_conversion_that_gives_other_numbers_is_not_trusted(network, monkeypat
         assert assert_as_plain(network) == "torch in float32"
 
 
+def test_blank_images_do_not_pass_a_faulty_conversion(network, monkeypatch):
+    convert = conversion.convert
+
+    def mirrored(modules, forward, pixels):
+        return convert(modules, lambda given: forward(given.flip(-1)), pixels)
+
+    monkeypatch.setattr(conversion, "convert", mirrored)
+    with pytest.warns(UserWarning, match="its output differs from float32's"):
+        DeepFeatures(network, output="patches").transform([np.zeros((40, 40), "u1")] * 2)
+
+
 def test_too_few_bits_give_way_to_float32(network, monkeypatch):
     of = runtimes.OpenVino.of
 

@@ -105,7 +105,7 @@ def test_the_real_siglip_agrees_with_transformers(data_dir):
     pytest.importorskip("transformers")
     names = ["desk_chair", "desk_lamp", "mobile_phone", "phone"]
     paths = [nc.io.list_images(data_dir / "office31/webcam" / name).paths[0] for name in names]
-    network = DeepFeatures(DEFAULT_TEXT_MODEL)
+    network = DeepFeatures(DEFAULT_TEXT_MODEL, precision="float32")
     texts = network.encode_names(names, templates=["This is a photo of a {}."])
     model, X = nc.NameClassifier(texts).fit(), network.transform(paths)
     logits = transformers_own(

@@ -17,7 +17,7 @@ from nearclass.features import conversion
 from nearclass.features.class_token import only_what_counts
 from nearclass.features.network import Inputs, Network, Use, quietly, stacked
 
-LEAST_COSINE = 0.999  # of every embedding or patch token, to that of float32
+LEAST_COSINE = 0.999  # to float32, of each embedding or patch token that is checked
 
 _LEAST_WEIGHTS = 1_000_000  # a smaller network gains nothing from fewer bits
 
@@ -123,6 +123,7 @@ def fastest(plain: Torch, samples: list[Inputs]) -> Runtime:
     network, reason = plain.network, "its output differs from float32's"
     if not (network.is_on_gpu or find_spec("openvino")):
         return plain
+    samples = [*samples, network.inputs(_texture())]
     expected = _directions(plain, samples)
     try:
         halved = [Torch(network, plain.use, _can_lose_bits(network))]
@@ -159,6 +160,13 @@ def _converted(network: Network, use: Use) -> Iterator[Runtime]:
         graph = conversion.convert([network.model, network.projection], forward, pixels)
     conversion.keep(graph, folder)
     yield from (OpenVino.of(graph, is_float32) for is_float32 in precisions)
+
+
+def _texture() -> Any:
+    """Return an image that tries the whole network, where the user's first may be blank."""
+    from PIL.Image import fromarray
+
+    return fromarray(np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8))
 
 
 def _can_lose_bits(network: Network) -> bool:
