@@ -14,7 +14,7 @@ class Copies {
   Copies(Points reference, Workers& workers);
 
   // A distinct point's lowest row, and the next row that equals a row; -1 after the last.
-  Size first(Size point) const { return firsts_[point]; }
+  Size first(Size point) const { return nexts_.empty() ? point : firsts_[point]; }
   Size next(Size row) const { return nexts_.empty() ? -1 : nexts_[row]; }
 
   template <class T>

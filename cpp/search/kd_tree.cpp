@@ -64,8 +64,7 @@ struct ResultSet {
 
   double worstDist() const { return nearest.worst() * slack + std::numeric_limits<double>::min(); }
   bool addPoint(double, Size point) {
-    Neighbour copy{0, copies.first(point)};
-    copy.cost = measure(query, copy.row);
+    Neighbour copy{measure(query, point), copies.first(point)};
     for (; copy.row >= 0 && nearest.is_near_enough(copy); copy.row = copies.next(copy.row)) {
       nearest.offer(copy);
     }
@@ -81,8 +80,7 @@ template <class T, int Width>
 class KdTree : public Index {
  public:
   KdTree(Points reference, Workers& workers)
-      : reference_(reference),
-        copies_(reference, workers),
+      : copies_(reference, workers),
         distinct_(copies_.distinct_points<T>(reference)),
         cloud_{distinct_, &workers},
         tree_(distinct_.columns() + 1, cloud_,
@@ -92,7 +90,7 @@ class KdTree : public Index {
   }
 
   void search(const Search& search, Workers& workers) const override {
-    const Measure measure(Metric::kEuclidean, search.queries, reference_);
+    const Measure measure(Metric::kEuclidean, search.queries, cloud_.points);
     const double slack = 1 + (distinct_.columns() + 8) * 0x1p-23;
     const auto search_all = [&](auto queries) {
       const std::vector<Size> order = grid_order(queries);
@@ -140,7 +138,6 @@ class KdTree : public Index {
     return order;
   }
 
-  Points reference_;
   Copies copies_;
   BufferOf<T> distinct_;
   Cloud<T> cloud_;
