@@ -94,7 +94,7 @@ def print_table(header: list[str], rows: list[list[Any]]) -> None:
 
 
 def main(root: Path) -> None:
-    domains = read_domains(root, nc.features.DeepFeatures())
+    domains = read_domains(root, nc.features.DeepFeatures(precision="float32"))
     whole = accuracies(domains, "whole")
     pairs = [f"{a[0]}→{b[0]}".upper() for a, b in permutations(DOMAINS, 2)]
     rows = [[name, *scores.mean(axis=1), scores.mean()] for name, scores in whole.items()]

@@ -158,7 +158,7 @@ def print_means(measure: Measure, sets: Sets) -> None:
 
 def print_photos(root: Path) -> None:
     """Go from Office-31's photographs and folder names, as the command line does."""
-    network, rows = nc.features.DeepFeatures(DEFAULT_TEXT_MODEL), []
+    network, rows = nc.features.DeepFeatures(DEFAULT_TEXT_MODEL, precision="float32"), []
     texts = network.encode_names(root / "office31/amazon")
     for domain in ("amazon", "dslr", "webcam"):
         photos = nc.io.list_images(root / "office31" / domain)

@@ -139,7 +139,7 @@ class Processor:
 
 
 class PlainScan:
-    """Where nothing can be pruned, every pair costs 2d operations, on floats or 16-bit integers."""
+    """Where nothing can be pruned, every pair costs 2d operations, on integers."""
 
     def setup(self) -> None:
         queries, reference = data.search_problem("64-d noise")
