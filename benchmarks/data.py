@@ -86,7 +86,7 @@ def search_problem(name: str) -> tuple[Array, Array]:
 def embedding_problem(name: str) -> tuple[Array, Array]:
     """Return 2,000 queries, drawn at random, and the other rows in their own order."""
     rng = np.random.default_rng(0)
-    rows: NDArray[Any]
+    rows: Any
     if name.startswith("synthetic"):
         count, width = EMBEDDINGS[name.removeprefix("synthetic ")]
         rows = rng.standard_normal((count, 128), np.float32) / np.arange(1, 129, dtype="f4") ** 0.5
