@@ -127,13 +127,14 @@ def test_a_radius_gives_the_start_of_the_whole_ranking(metric, problem, method):
     index = nc.Index(reference, method, metric=metric, groups=groups)
     index.remove([1])
     all_scores, all_rows = index.search(queries, len(index), exclude=exclude)
-    radii = all_scores[np.arange(24), np.linspace(0, len(index) - 1, 24, dtype=int)]
+    edges = np.arange(24), np.linspace(0, len(index) - 1, 24, dtype=int)
+    radii = all_scores[edges]
     # Scores that float32 has rounded to almost nothing cannot stand for their points.
     radii = np.where(np.abs(radii) < 1e-37, 1e-30, radii)
     found = zip(*index.search_radius(queries, radii, exclude=exclude), strict=True)
     for query, (scores, rows) in enumerate(found):
         ranked, radius = all_scores[query], radii[query]
-        if np.isinf(radius) and all_rows[query, -1] >= 0:
+        if np.isinf(radius) and all_rows[edges][query] >= 0:
             continue  # nor can those that overflowed
         inside = (ranked <= radius if metric == "l2" else ranked >= radius) & (all_rows[query] >= 0)
         np.testing.assert_array_equal(scores, ranked[inside])
