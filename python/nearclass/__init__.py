@@ -8,12 +8,13 @@ from nearclass._version import __version__ as __version__
 if TYPE_CHECKING:
     from nearclass import kernels
     from nearclass._config import show_config
+    from nearclass.names import NameClassifier
     from nearclass.nbnn import DANBNN, I2CDML, NBNN
     from nearclass.neighbors import NeighborsTransformer
     from nearclass.prototypes import PrototypeClassifier
     from nearclass.search import Index, knn
     from nearclass.store.model_file import load, save
-    from nearclass.zeroshot import NameClassifier, RelationalZSL, ZeroShotClassifier
+    from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
 
 __all__ = [
     "DANBNN",
@@ -38,7 +39,7 @@ _HOMES = {
     "I2CDML": "nbnn",
     "NBNN": "nbnn",
     "Index": "search",
-    "NameClassifier": "zeroshot",
+    "NameClassifier": "names",
     "NeighborsTransformer": "neighbors",
     "PrototypeClassifier": "prototypes",
     "RelationalZSL": "zeroshot",

@@ -10,7 +10,7 @@ from nearclass._checks import Floats, Ints, check_integer, check_number
 from nearclass.baselines.attribute_base import AttributeBaseline, ScaledFit, standardised
 from nearclass.baselines.descent import adam, class_batches
 from nearclass.baselines.ranking import ranking_loss
-from nearclass.core.estimator import Can, declare
+from nearclass.core.estimator import Can, Records, declare
 from nearclass.core.statistics import chunks, class_means, unit_length
 
 _BATCH = (32, 2)  # classes, and images of each
@@ -90,10 +90,9 @@ class SSE(AttributeBaseline[SimilarityFit]):
             smoothing=smoothing,
         )
 
-    def _with_classes(self, descriptors: Floats, order: Ints) -> tuple[SimilarityFit, None]:
-        fitted = self._fitted
+    def _with_classes(self, fitted: SimilarityFit, descriptors: Floats, order: Ints) -> Records:
         added = class_mixtures(descriptors, self.attributes_[self.seen_], fitted.smoothing)
-        return replace(fitted, mixtures=np.concatenate([fitted.mixtures, added])[order]), None
+        return Records(replace(fitted, mixtures=np.concatenate([fitted.mixtures, added])[order]))
 
     def _scores(self, X: Floats) -> Floats:
         fitted = self._fitted

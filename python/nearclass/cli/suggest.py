@@ -11,7 +11,7 @@ def add_parser(subparsers: Any) -> None:
     parser = common.add_command(
         subparsers,
         "suggest",
-        "list the items most worth labelling, as a table for `adapt --target-labels`",
+        "list the items most worth labelling, as a table for `update --labels`",
         "model.npz camera/ -n 20 -o few.csv",
         "model.npz camera/ -n 100 --random -o sample.csv",
     )
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
     from nearclass.cli.inputs import Input, Model
     from nearclass.io.csv_output import csv_text
-    from nearclass.trust.predictions import labelling_order, rank_classes
+    from nearclass.trust.predictions import rank_classes, worth_labelling
 
     files.check_output(args.output, args.model, args.unlabelled)
     model = Model.load(args.model)
@@ -45,9 +45,9 @@ def run(args: argparse.Namespace) -> None:
         sample = np.random.default_rng(args.seed).permutation(batch.usable)[: args.n]
         common.emit(csv_text(["item", "label"], ([data.items[n], ""] for n in sample)), args.output)
         return
-    probabilities = model.classifier.predict_proba(batch.features)
-    chosen = labelling_order(probabilities)[: args.n]
-    guesses, _ = rank_classes(probabilities[chosen], model.classifier.classes_, 2)
+    chosen = worth_labelling(model.classifier, batch.features, args.n)
+    probabilities = model.classifier.predict_proba(batch.features)[chosen]
+    guesses, _ = rank_classes(probabilities, model.classifier.classes_, 2)
     rows = (
         [data.items[position], "", *pair]
         for position, pair in zip(batch.usable[chosen], guesses.tolist(), strict=True)

@@ -81,13 +81,13 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
             raise ValueError("X has no labelled source items to fit on")
         classes, codes = encode_labels(labels[~is_target])
         source = items[~is_target] if is_target.any() else items
-        fitted, adapted = self._fit(source, codes, Layout.of(X, classes, width)), None
+        records = self._after_fit(source, codes, Layout.of(X, classes, width))
         if is_target.any():
             target_labels = labels[is_target].astype(object)
             target_labels[[str(label) in ("-1", "-1.0") for label in target_labels]] = None
-            draft, target = self._holding(fitted), items[is_target]
-            adapted = draft._adapt(target, draft._target_codes(target, target_labels))
-        self._records = Records(fitted, adapted)
+            draft, target = self._holding(*records), items[is_target]
+            records = draft._after_adapt(target, draft._target_codes(target, target_labels))
+        self._records = records
         return self
 
     def adapt(self: Self, X: Any, y: Any = None) -> Self:
@@ -96,7 +96,7 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
         `y` holds the few target labels there are, with None for the rest.
         """
         X = self._check_items(X)
-        self._records = Records(self._fitted, self._adapt(X, self._target_codes(X, y)))
+        self._records = self._after_adapt(X, self._target_codes(X, y))
         return self
 
     def predict(self, X: Any, *, sample_domain: Any = None) -> Labels:
@@ -139,6 +139,12 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
         if len(X) == 0:
             raise ValueError("X has no target items to adapt to")
         return encode_partial_labels(y, len(X), self.classes_)
+
+    def _after_fit(self, X: Any, codes: Ints, layout: Layout) -> Records:
+        return Records(self._fit(X, codes, layout))
+
+    def _after_adapt(self, X: Any, codes: Ints) -> Records:
+        return Records(self._fitted, self._adapt(X, codes))
 
     @abstractmethod
     def _fit(self, X: Any, codes: Ints, layout: Layout) -> Fitted:

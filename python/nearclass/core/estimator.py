@@ -83,10 +83,11 @@ def declare(
 class Records(NamedTuple):
     fitted: Any = None
     adapted: Any = None
+    taught: Any = None
 
 
 class Estimator(BaseEstimator, Generic[Fitted, Adapted]):
-    """Holds its parameters, a record of what `fit` learnt, and perhaps one of what `adapt` added.
+    """Holds its parameters, and records of what `fit` learnt, `adapt` added and labels taught.
 
     A call builds its records aside and then sets `_records` once, so one that fails or is
     interrupted changes nothing. Records are never changed, and so copies can share them.
@@ -107,10 +108,10 @@ class Estimator(BaseEstimator, Generic[Fitted, Adapted]):
     def _adapted(self) -> Adapted | None:
         return self._records.adapted
 
-    def _holding(self: Self, fitted: Any, adapted: Any = None) -> Self:
+    def _holding(self: Self, fitted: Any, adapted: Any = None, taught: Any = None) -> Self:
         """Return a copy with these records."""
         twin = copy.copy(self)
-        twin._records = Records(fitted, adapted)
+        twin._records = Records(fitted, adapted, taught)
         return twin
 
     def _unadapted(self: Self) -> Self:

@@ -73,12 +73,13 @@ def root_mean_square(rows: Floats) -> float:
     return largest * float(np.sqrt(((rows / largest) ** 2).sum(axis=1).mean()))
 
 
+def squared_lengths(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
 def unit_length(rows: Floats) -> Floats:
     """Scale each row to length 1. A row of zeros stays as it is."""
-    return (
-        rows
-        / np.maximum(np.sqrt(np.einsum("ij,ij->i", rows, rows)), np.finfo(rows.dtype).tiny)[:, None]
-    )
+    return rows / np.maximum(np.sqrt(squared_lengths(rows)), np.finfo(rows.dtype).tiny)[:, None]
 
 
 def within_spread(rows: Floats, codes: Ints, means: Floats) -> float:

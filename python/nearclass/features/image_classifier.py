@@ -24,6 +24,7 @@ from nearclass.core.estimator import (
 )
 from nearclass.core.labels import as_labels
 from nearclass.features.extractor import Extractor, as_images, image_name
+from nearclass.trust import worth_labelling
 
 
 def _classifier_has(method: str) -> Callable[["ImageClassifier"], bool]:
@@ -125,6 +126,9 @@ class ImageClassifier(DomainAware, Estimator[Parts, None]):
     @classmethod
     def _from_fitted(cls, extractor: Extractor, classifier: Any) -> "ImageClassifier":
         return cls(clone(extractor), clone(classifier))._holding(Parts(extractor, classifier))
+
+    def _worth_labelling(self, X: Any, n: int, **options: Any) -> Ints:
+        return worth_labelling(self.classifier_, self._features(X), n, **options)
 
     def _unadapted(self) -> "ImageClassifier":
         return self._holding(Parts(self.extractor_, self.classifier_._unadapted()))

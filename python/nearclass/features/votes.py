@@ -31,9 +31,10 @@ def vote_picture(model: ImageClassifier, image: Any) -> "Image":
     photo = read_image(image, min_side=_SIDE)
     descriptors, places = model.extractor_.locate(image)
     probabilities = classifier.predict_proba([descriptors])[0]
-    rivals = np.argsort(-probabilities, kind="stable")[:2]
-    distances = classifier.descriptor_distances(descriptors)[:, rivals]
-    lead = distances[:, 1] - distances[:, 0]
+    distances = classifier.descriptor_distances(descriptors)
+    # A class without descriptors of its own gets no votes.
+    rivals = np.lexsort((-probabilities, np.isinf(distances).all(axis=0)))[:2]
+    lead = distances[:, rivals[1]] - distances[:, rivals[0]]
     lead /= np.abs(lead).max() or 1.0
 
     from PIL import Image

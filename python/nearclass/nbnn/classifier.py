@@ -46,9 +46,15 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         return source if self._adapted is None else self._adapted.applied_to(source)
 
     def descriptor_distances(self, bag: Any) -> Floats:
-        """Return the distance of each of one image's descriptors to each class: (m, classes)."""
+        """Return the distance of each of one image's descriptors to each class: (m, classes).
+
+        It is infinite for a class that only `partial_fit` has brought.
+        """
         bags = as_bags([np.asarray(bag)], width=self.n_features_in_)
-        return self._descriptor_distances(bags)[0]
+        found = self._descriptor_distances(bags)[0]
+        distances = np.full((len(found), len(self.classes_)), np.inf, found.dtype)
+        distances[:, np.searchsorted(self.classes_, self._fitted.layout.classes)] = found
+        return distances
 
     def _fit_gallery(
         self, bags: Bags, codes: Ints, layout: Layout, width: int, metrics: Floats | None = None
@@ -66,7 +72,7 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         return GalleryFit(layout, frame, gallery, temperature, distance)
 
     def _as_gallery(self, bags: Bags, codes: Ints) -> Gallery:
-        return Gallery(*self._fitted.frame.apply(bags), codes, len(self.classes_))
+        return Gallery(*self._fitted.frame.apply(bags), codes, self._fitted.layout.n_classes)
 
     def _scores(self, X: Bags) -> Floats:
         chunks = parallel_map(_score_chunk, self, X.chunks(ROWS_PER_CHUNK))

@@ -8,42 +8,41 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from nearclass._checks import Floats, Ints, check_integer, check_number
+from nearclass._checks import Floats, Ints, Labels, check_integer, check_number
 from nearclass.bags import Bags
-from nearclass.core.estimator import (
-    Can,
-    declare,
-    from_adapt,
-    from_fit,
-    from_latest,
-)
+from nearclass.core.estimator import Can, Records, declare, from_fit
+from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
+from nearclass.core.statistics import evenly_spaced
+from nearclass.engine.batch import Items
+from nearclass.engine.copies import group_copies
+from nearclass.engine.labelled import Labelled
+from nearclass.engine.learner import Learner
 from nearclass.nbnn.adaptation import Settings
-from nearclass.nbnn.batch import Batch
 from nearclass.nbnn.classifier import nearest_class_distance
-from nearclass.nbnn.consensus import MOST_IMAGES
+from nearclass.nbnn.consensus import MOST_IMAGES, Ensemble
 from nearclass.nbnn.i2cdml import MetricClassifier
 from nearclass.nbnn.matches import Matches
-from nearclass.nbnn.records import Adoption, MetricFit, RoundSummary
-from nearclass.nbnn.vlad import count_words
-from nearclass.prototypes.transduction import log_posteriors
-from nearclass.search.gallery import NO_IMAGE
+from nearclass.nbnn.records import Adoption, CodebookFit, RoundSummary
+from nearclass.nbnn.rules import Rules
+from nearclass.nbnn.vlad import count_words, fit_codebook
+from nearclass.search.gallery import NO_IMAGE, ROWS_PER_CHUNK
 from nearclass.trust.check import check_adaptation
 
 
 @declare(
     "danbnn",
     takes="bags",
-    fitted=MetricFit,
+    fitted=CodebookFit,
     adapted=Adoption,
     method="danbnn",
-    can=Can.CHECK | Can.VOTE | Can.SHOW_PROGRESS,
+    can=Can.CHECK | Can.UPDATE | Can.VOTE | Can.SHOW_PROGRESS,
 )
-class DANBNN(MetricClassifier[Adoption]):
+class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
     """DA-NBNN (Tommasi and Caputo, 2013). Until it is adapted, it is plain NBNN.
 
     Each round adopts some target images with their predicted classes, and relearns a metric per
-    class. A second opinion, and each image's neighbours in the batch, join in those predictions
+    class. Ridge regression, and each image's neighbours in the batch, join in those predictions
     and in the final ones. The numbers' defaults are the paper's.
 
     Args:
@@ -67,9 +66,7 @@ class DANBNN(MetricClassifier[Adoption]):
         check_: After `adapt`, a `nearclass.trust.AdaptationCheck`.
     """
 
-    check_ = from_adapt("check")
     source_temperature_ = from_fit("temperature")
-    temperature_ = from_latest("temperature")
 
     def __init__(
         self,
@@ -108,48 +105,84 @@ class DANBNN(MetricClassifier[Adoption]):
         check_is_fitted(self)
         return dict(self._adapted.adopted) if self._adapted else {}
 
-    def _fit(self, X: Bags, codes: Ints, layout: Layout) -> MetricFit:
+    def _fit(self, X: Bags, codes: Ints, layout: Layout) -> CodebookFit:
         self._settings()
-        return self._fit_euclidean(X, codes, layout)
+        plain = self._fit_euclidean(X, codes, layout)
+        return CodebookFit(**vars(plain), codebook=fit_codebook(plain.gallery, self.n_jobs))
 
-    def _adapt(self, X: Bags, codes: Ints) -> Adoption:
-        settings, source, positions = self._settings(), self._fitted.gallery, np.arange(len(X))
-        if not settings.as_published:
-            is_drawn = np.random.default_rng(0).permutation(len(X)) < MOST_IMAGES
-            positions = positions[is_drawn | (codes >= 0)]
-        X, codes, n_source = X[positions], codes[positions], len(source)
+    def _after_adapt(self, X: Bags, codes: Ints, **options: Any) -> Records:
+        if not self._settings().as_published:
+            return super()._after_adapt(X, codes)
+        self._require_memory_for(X, codes, 0)
+        return Records(self._fitted, self._run(X, codes, np.arange(len(X)), None))
+
+    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
+        if self._settings().as_published:
+            raise ValueError("as published, DANBNN learns from labels only in adapt(X, y)")
+        return super()._labelled_with(X, y, with_batch)
+
+    def _adapt_to(self, X: Bags, labelled: Labelled | None) -> Adoption:
+        """Run the rounds on a sample of the distinct images, and on all labelled ones."""
+        positions = np.flatnonzero(np.random.default_rng(0).permutation(len(X)) < MOST_IMAGES)
+        X, codes = X[positions], np.full(len(positions), UNLABELLED)
+        if labelled:  # the latest first, since the first of an image's copies stands for them all
+            known = {name: code for code, name in enumerate(self._fitted.layout.classes.tolist())}
+            given = [known.get(name, UNLABELLED) for name in labelled.labels.tolist()]
+            X = Bags([*labelled.items("bags")[::-1], *X], X.width)
+            codes = np.append(given[::-1], codes)
+            positions = np.append(np.full(len(given), NO_IMAGE), positions)
+        self._require_memory_for(X, codes, min(len(self.source_codes_), MOST_IMAGES) + len(X))
+        vectors = self._embed(X)
+        groups = group_copies(vectors, self._fitted.layout.n_classes)
+        firsts = np.unique(groups, return_index=True)[1]
+
+        def ensemble_of(logits: Floats) -> Ensemble:
+            source = self._fitted.gallery
+            by_class = np.argsort(source.codes, kind="stable")
+            source = source.subset(by_class[evenly_spaced(len(source), MOST_IMAGES)])
+            known, distinct = self._fitted.codebook.encode(source, self.n_jobs), vectors[firsts]
+            items = Items.of(distinct, vectors, groups)
+            return Ensemble(known, source.codes, distinct, codes[firsts], logits, items)
+
+        return self._run(X[firsts], codes[firsts], positions[firsts], ensemble_of)
+
+    def _require_memory_for(self, X: Bags, codes: Ints, n_vectors: int) -> None:
+        settings, source = self._settings(), self._fitted.gallery
         most_adopted = settings.n_rounds * settings.per_class * source.n_classes
-        n_vectors = min(n_source, MOST_IMAGES) + min(len(X), 2 * MOST_IMAGES)
         self._require_memory(
             int(len(source.descriptors) + X.sizes.sum()),
-            n_source + min(len(X), int((codes >= 0).sum()) + most_adopted),
+            len(source) + min(len(X), int((codes >= 0).sum()) + most_adopted),
             source.n_classes,
             self.frame_.width,
-            0 if settings.as_published else count_words(source) * n_vectors,
+            count_words(source) * n_vectors,
         )
+
+    def _run(self, X: Bags, codes: Ints, positions: Ints, ensemble_of: Any) -> Adoption:
+        """`positions` are the images' places in the batch that the user gave."""
+        settings, source = self._settings(), self._fitted.gallery
+        n_source, classes = len(source), self._fitted.layout.classes
         metrics, history = self._fitted.metrics, []
         with tqdm(desc="Adapting", total=settings.n_rounds + 1, disable=not self.progress) as bar:
             matches = Matches(source.followed_by(self._as_gallery(X, codes)), self.n_jobs)
             before = after = matches.image_distances()[n_source:]
-            batch = Batch(matches, n_source, self._fitted.temperature, settings)
+            rules = Rules(matches, n_source, self._fitted.temperature, settings, ensemble_of)
             bar.update()
-            for result in batch.rounds():
+            for result in rules.rounds():
                 metrics, after = result.metrics, result.distances[n_source:]
                 added, added_codes, removed = result.change
                 history.append(
                     RoundSummary(
                         **result.summary,
                         added=positions[added - n_source].tolist(),
-                        added_labels=self.classes_[added_codes].tolist(),
+                        added_labels=classes[added_codes].tolist(),
                         removed=removed.tolist(),
                     )
                 )
                 bar.update()
 
-        digests = [_digest(bag) for bag in X]
-        verdict = batch.verdict(after, digests)
+        verdict = rules.verdict(after)
         gap = nearest_class_distance(before, X.sizes) / (self.source_distance_ or np.nan)
-        check = check_adaptation(batch.fitted, verdict.probabilities, self.classes_, gap)
+        check = check_adaptation(rules.fitted, verdict.probabilities, classes, gap)
         targets = np.flatnonzero(matches.codes[n_source:] >= 0)
         return Adoption(
             added=replace(matches.pool, codes=matches.codes).subset(n_source + targets),
@@ -157,25 +190,35 @@ class DANBNN(MetricClassifier[Adoption]):
             metrics=metrics,
             temperature=verdict.temperature,
             adopted={
-                digests[image]: n_source + place
+                _digest(X.arrays[image]): n_source + place
                 for place, image in enumerate(targets.tolist())
-                if codes[image] < 0
+                if codes[image] < 0 or not settings.as_published
             },
             history=history,
-            check=replace(check, estimated_accuracy=verdict.accuracy, stayed_put=batch.stays_put),
+            check=replace(check, estimated_accuracy=verdict.accuracy, stayed_put=rules.stays_put),
             consensus=verdict.consensus,
+            batch=verdict.batch,
         )
 
+    def _scores(self, X: Bags) -> Floats:
+        return MetricClassifier._scores(self, X)  # which hands chunks to any workers
+
     def _chunk_scores(self, bags: Bags) -> Floats:
-        if self._adapted is None or (consensus := self._adapted.consensus) is None:
-            return super()._chunk_scores(bags)
-        places = np.array([consensus.places.get(_digest(bag), -1) for bag in bags])
-        posteriors = consensus.posteriors[places]
-        if len(later := bags[places < 0]):
-            images = self._as_gallery(later, places[places < 0])
-            scores = super()._chunk_scores(later)
-            posteriors[places < 0] = consensus.extend(scores, images, self.n_jobs)
-        return log_posteriors(posteriors)
+        return Learner._scores(self, bags)
+
+    def _embed(self, X: Bags) -> Floats:
+        return self._fitted.codebook.encode(self._as_gallery(X, np.zeros(len(X), int)), self.n_jobs)
+
+    def _fitted_scores(self, X: Bags) -> Floats:
+        return (self._holding(self._fitted) if self._adapted else self)._distance_scores(X)
+
+    def _adapted_scores(self, X: Bags) -> Floats:
+        consensus, scores = self._records.adapted.consensus, self._distance_scores(X)
+        return consensus.logits(scores, self._embed(X)) if consensus else scores
+
+    def _distance_scores(self, X: Bags) -> Floats:
+        parts = (MetricClassifier._chunk_scores(self, part) for part in X.chunks(ROWS_PER_CHUNK))
+        return np.concatenate([np.empty((0, self._fitted.layout.n_classes)), *parts])
 
     def _own_images(self, bags: Bags) -> Ints | None:
         # An adopted image's label is only a guess, which its own descriptors would make certain.

@@ -20,10 +20,11 @@ from nearclass.nbnn.metric import components_of, identity_metrics, learn_metrics
 from nearclass.nbnn.records import NONE_REMOVED, MetricChange, MetricFit
 from nearclass.search.gallery import Gallery
 
+Fitted = TypeVar("Fitted", bound=MetricFit)
 Adapted = TypeVar("Adapted", bound=MetricChange)
 
 
-class MetricClassifier(GalleryClassifier[MetricFit, Adapted]):
+class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
     """A gallery whose residuals are weighed by `metrics_`, learned within a memory limit."""
 
     n_components: int | None
@@ -83,7 +84,7 @@ class MetricClassifier(GalleryClassifier[MetricFit, Adapted]):
 @declare(
     "i2cdml", takes="bags", fitted=MetricFit, adapted=MetricChange, method="i2cdml", can=Can.VOTE
 )
-class I2CDML(MetricClassifier[MetricChange]):
+class I2CDML(MetricClassifier[MetricFit, MetricChange]):
     """Image-to-class distance metric learning (Wang, Hu and Chia, 2010).
 
     Learns a Mahalanobis metric per class, under which each training image is nearer to its own

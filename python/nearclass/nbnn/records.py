@@ -8,8 +8,10 @@ import numpy as np
 
 from nearclass._checks import Floats, Ints
 from nearclass.core.classifier import Fit
+from nearclass.engine.batch import Batch
 from nearclass.nbnn.consensus import Consensus
 from nearclass.nbnn.frame import Frame
+from nearclass.nbnn.vlad import Codebook
 from nearclass.search.gallery import Gallery
 from nearclass.trust import AdaptationCheck
 
@@ -28,6 +30,11 @@ class GalleryFit(Fit):
 class MetricFit(GalleryFit):
     metrics: Floats  # in the coordinates of `frame`
     n_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class CodebookFit(MetricFit):
+    codebook: Codebook
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +81,11 @@ class Adoption(MetricChange):
     """The outcome of DA-NBNN's rounds."""
 
     temperature: float
-    adopted: dict[str, int]  # each adopted image's place in the gallery, by its digest
+    adopted: dict[str, int]  # each added image's place in the gallery, by its digest
     history: list[RoundSummary]
     check: AdaptationCheck
-    consensus: Consensus | None  # None if the distances alone decide
+    consensus: Consensus | None  # both are None if the distances alone decide
+    batch: Batch | None
 
 
 NONE_REMOVED = np.empty(0, np.int64)

@@ -27,7 +27,7 @@ class Codebook:
     def encode(self, images: Gallery, n_jobs: int | None = None) -> Floats:
         """Return each image's unit vector: for each word, its unit residuals' sum and count."""
         vectors = np.empty((len(images), self.words.size + len(self.words)), np.float32)
-        for some in chunks(len(images), most=max(ROWS_PER_CHUNK // images.sizes.max(), 1)):
+        for some in chunks(len(images), most=max(ROWS_PER_CHUNK // images.sizes.max(initial=1), 1)):
             vectors[some] = self._encode(images.subset(np.arange(len(images))[some]), n_jobs)
         return vectors
 

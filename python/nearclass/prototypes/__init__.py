@@ -1,6 +1,6 @@
-"""Whitened class prototypes and their adaptation, for domain adaptation and zero-shot alike."""
+"""Classes as whitened prototypes of a labelled source."""
 
-from nearclass.prototypes.base import AdaptationReport
+from nearclass.engine.report import AdaptationReport
 from nearclass.prototypes.classifier import PrototypeClassifier
 
 __all__ = ["AdaptationReport", "PrototypeClassifier"]

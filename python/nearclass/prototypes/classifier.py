@@ -1,36 +1,29 @@
 """Domain adaptation on one embedding per image."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nearclass._checks import Floats, Ints, check_number
+from nearclass.core.classifier import Classifier
 from nearclass.core.estimator import Can, declare, from_fit
 from nearclass.core.layout import Layout
-from nearclass.prototypes.domain import transduce
-from nearclass.prototypes.kept import LabelledRows
-from nearclass.prototypes.source import DomainFit, fit_source
-from nearclass.prototypes.transductive import BatchAdaptation, TransductiveModel
-from nearclass.prototypes.whitened import MovedPrototypes, PrototypeModel
-from nearclass.trust.strays import Extent, set_aside, source_strays
-
-
-@dataclass(frozen=True, eq=False)
-class DomainAdaptation(MovedPrototypes, BatchAdaptation):
-    """`prototypes` are the fitted ones, moved only by labels: `batch` holds the rest."""
+from nearclass.engine.batch import Items
+from nearclass.engine.head import TOO_SMALL, SelfTrained, stay_put
+from nearclass.engine.rows import Move, RowLearner
+from nearclass.prototypes.domain import carry_over
+from nearclass.prototypes.source import DomainFit, Source, fit_source
+from nearclass.trust.strays import set_aside, source_strays
 
 
 @declare(
     "prototypes",
     fitted=DomainFit,
-    adapted=DomainAdaptation,
+    adapted=SelfTrained,
     method="prototypes",
     can=Can.CHECK | Can.REPORT | Can.FLAG_UNKNOWN | Can.UPDATE,
 )
-class PrototypeClassifier(
-    TransductiveModel[DomainFit, DomainAdaptation], PrototypeModel[DomainFit, DomainAdaptation]
-):
+class PrototypeClassifier(RowLearner, Classifier[DomainFit, SelfTrained]):
     """The nearest class mean in whitened space, which `adapt` carries over to a new domain.
 
     `adapt` propagates labels over the batch's neighbour graph, adopts the surest rows, and damps
@@ -49,6 +42,12 @@ class PrototypeClassifier(
         check_: What it did to its batch's predictions, and how accurate they probably are.
     """
 
+    whitening_ = from_fit("whitening")
+    prototypes_ = fitted_prototypes_ = from_fit("prototypes")
+    fitted_temperature_ = from_fit("temperature")
+    spread_ = from_fit("spread")
+    held_out_distance_ = from_fit("held_out_distance")
+    step_ = from_fit("step")
     linear_means_ = from_fit("linear_means")
     linear_spread_ = from_fit("linear_spread")
 
@@ -67,12 +66,8 @@ class PrototypeClassifier(
 
     def _fit(self, X: Floats, codes: Ints, layout: Layout) -> DomainFit:
         is_stray, extent = source_strays(X, codes)
-        X, codes = set_aside(is_stray, X, codes)
-        return self._learn(LabelledRows(X, codes, np.zeros(len(X), dtype=bool)), layout, extent)
-
-    def _learn(self, source: LabelledRows, layout: Layout, extent: Extent) -> DomainFit:
         return fit_source(
-            source,
+            Source(*set_aside(is_stray, X, codes)),
             layout,
             extent,
             shrinkage=self.shrinkage,
@@ -81,12 +76,29 @@ class PrototypeClassifier(
             rng=np.random.default_rng(self.random_state),
         )
 
-    def _transduce(
-        self, X: Floats, codes: Ints, shares: Floats | None, rng: np.random.Generator
-    ) -> DomainAdaptation:
-        outcome, start = transduce(self._fitted, X, codes, shares, rng)
-        return DomainAdaptation(prototypes=start, shift=None, **self._judge(outcome))
+    def _embed(self, X: Floats) -> Floats:
+        return self._fitted.weigh(X)
 
-    def _start_scores(self, X: Floats) -> Floats:
-        fitted = self._fitted
-        return self.prototypes_.scores(fitted.whitening(fitted.scaling(X), self.shift_))
+    def _fitted_scores(self, X: Floats) -> Floats:
+        return self._fitted.scores(X)
+
+    def _adapted_scores(self, X: Floats) -> Floats:
+        logits = self._fitted_scores(X) / self._fitted.temperature
+        return self._records.adapted.head.scores(logits, self._embed(X))
+
+    def _move(
+        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
+    ) -> Move:
+        logits = self._fitted_scores(X) / self._fitted.temperature
+        if items is None:
+            return stay_put(logits, self.classes_, shares, TOO_SMALL)
+        return carry_over(self._fitted, X, logits, items.graph, shares, rng)
+
+    def _class_distances(self, X: Floats) -> Floats:
+        return self._fitted.class_distances(X)
+
+    def _typical_margins(self) -> Floats:
+        return self._fitted.typical_margins
+
+    def _domain_gap(self, X: Floats) -> float:
+        return self._fitted.domain_gap(X)

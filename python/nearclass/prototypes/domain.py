@@ -1,67 +1,69 @@
 """Carrying a source's classes over to a batch from another domain."""
 
-from dataclasses import replace
-
 import numpy as np
-from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints
-from nearclass.core.labels import UNLABELLED
-from nearclass.core.statistics import class_means, root_mean_square, unit_length
-from nearclass.prototypes.evidence import reason_to_stay_put, second_opinions
-from nearclass.prototypes.labelled import choose_inertia, moves_to_labels
-from nearclass.prototypes.points import Prototypes
-from nearclass.prototypes.self_training import Problem, train
+from nearclass.engine.batch import Sphere
+from nearclass.engine.graph import SMOOTHING, Graph
+from nearclass.engine.head import Head, follow, stay_put
+from nearclass.engine.open_set import OpenSet
+from nearclass.engine.rows import Move
+from nearclass.engine.self_training import Problem, Settings, self_train
+from nearclass.prototypes import constants
 from nearclass.prototypes.source import DomainFit
-from nearclass.prototypes.transduction import (
-    Outcome,
-    Transduction,
-    judge_familiarity,
-    principal_axes,
-    settle,
-)
+from nearclass.search import knn
 from nearclass.trust.strangers import LEAST_FAMILIARITY
 
+SETTINGS = Settings(temperature=0.05, anchor=0.3, smoothing=SMOOTHING, balance=0.3)
 
-def transduce(
-    fitted: DomainFit, X: Floats, codes: Ints, known_shares: Floats | None, rng: np.random.Generator
-) -> tuple[Outcome, Prototypes]:
-    """Adapt to the rows `X`. Also return the fitted prototypes, moved by any labels."""
-    whitened, labelled, n_classes = fitted.whiten(X), codes != UNLABELLED, fitted.layout.n_classes
-    familiarity, typical = judge_familiarity(
-        *fitted.margins(X), unit_length(whitened), codes, n_classes
-    )
-    given, points = codes[labelled], fitted.prototypes.points
-    inertia = choose_inertia(fitted.prototypes, whitened[labelled], given)
-    points = points + moves_to_labels(points, whitened[labelled], given, inertia)
-    start = replace(fitted.prototypes, points=points)
 
+def carry_over(
+    fitted: DomainFit,
+    X: Floats,
+    logits: Floats,
+    graph: Graph,
+    shares: Floats | None,
+    rng: np.random.Generator,
+) -> Move:
+    """Self-train on the rows `X`, and follow the result unless there is a reason not to."""
+    classes, codes = fitted.layout.classes, fitted.source.codes
     source, batch = fitted.weigh(fitted.source.rows), fitted.weigh(X)
-    axes = principal_axes(np.vstack([source, batch]), n_classes, rng)
-    source, batch, source_codes = source @ axes, batch @ axes, fitted.source.codes
-    means = class_means(source, source_codes, n_classes)
-    by_labels = moves_to_labels(means, batch[labelled], given, inertia)
-    problem = Problem(
-        source=source + by_labels[source_codes],
-        source_codes=source_codes,
-        batch=batch,
-        codes=codes,
-        fitted=softmax(start.scores(whitened) / fitted.temperature, axis=1),
-        adoptable=np.flatnonzero(familiarity >= min(LEAST_FAMILIARITY, familiarity.max())),
-    )
+    # Judged first, since adapting would make an unknown class look like a known one.
+    open_set = OpenSet.of(fitted.class_distances(X), graph)
+    known = np.flatnonzero(open_set.scores >= min(LEAST_FAMILIARITY, open_set.scores.max()))
+    head = Head.plain(len(classes), shares)
+    problem = Problem(batch, graph, head.start(logits), known, source, codes)
+    outcome = self_train(problem, SETTINGS, shares, rng)
+    if why := reason_to_stay_put(problem, outcome.posteriors.argmax(axis=1), fitted):
+        move = stay_put(logits, classes, shares, why)
+    else:
+        move = follow(head, outcome, logits, classes, shares, fitted.step)
 
-    classifier, pseudo, prior_of = train(problem, known_shares)
-    doubt = reason_to_stay_put(problem, pseudo.argmax(axis=1), fitted.held_out_accuracy)
-    weight = 0.0 if doubt else fitted.step
-    transduction = Transduction(
-        rows=X,
-        axes=axes,
-        typical_margins=typical,
-        familiarity=familiarity,
-        **settle(problem, classifier, prior_of, weight, known_shares),
+    # The nearest source row does not use the class means, and so errs differently from the model.
+    spaces = (batch, source), tuple(map(outcome.discriminant.embed, (batch, source)))
+    opinions = (np.eye(len(classes))[codes[knn(*space)[1][:, 0]]] for space in spaces)
+    return move._replace(opinions=tuple(opinions), open_set=open_set)
+
+
+def reason_to_stay_put(problem: Problem, labels: Ints, fitted: DomainFit) -> str | None:
+    """Say why the batch's pseudo-`labels` should not be believed, if they should not.
+
+    Self-training rests on the cluster assumption (Chapelle et al. 2006): neighbours share a class.
+    Where they share one far less often than the fitted model is right, as in reviews that cluster
+    by topic and not by verdict, it would follow the wrong clusters. The source's labels test that
+    directly, and the pseudo-labels show whether the batch has such clusters at all.
+    """
+    chance = 1 / fitted.layout.n_classes
+    if (accuracy := np.nan_to_num(fitted.held_out_accuracy, nan=1.0)) <= chance:
+        return "the features do not tell the source's classes apart"
+    in_source = 1.0
+    if (np.bincount(problem.source_codes) > 1).sum() > 1:
+        points = Sphere.around(problem.source)(problem.source)
+        in_source = Graph.of(points).kappa(problem.source_codes)
+    # Any batch can be called one class that has moved, so that is no evidence.
+    in_batch = problem.graph.kappa(labels)
+    if min(in_source, in_batch) >= constants.ENOUGH_CLUSTERING * (accuracy - chance) / (1 - chance):
+        return None
+    return (
+        f"the classes form no clear clusters in the {'source' if in_source < in_batch else 'batch'}"
     )
-    moved = by_labels + weight * (classifier.means - means - by_labels)
-    moves = np.linalg.norm(moved, axis=1) / root_mean_square(source - means[source_codes])
-    labels = transduction.posteriors.argmax(axis=1)
-    backing = second_opinions(problem, classifier) == labels[:, None]
-    return Outcome(transduction, moves, backing.mean(axis=1), doubt), start

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nearclass._checks import Floats
+from nearclass.core.statistics import squared_distances
 
 # How many rows of a batch it takes to count as much as one that `fit` was given.
 SOURCE_ROW_WEIGHT = 3.0
@@ -42,6 +43,13 @@ class Prototypes:
         """Like `towards`, for the means of `rows` under (rows, classes) weights."""
         counts = np.maximum(memberships.sum(axis=0), 1e-12)[:, None]
         return self.towards(memberships.T.astype(rows.dtype) @ rows / counts, parts)
+
+    def distances(self, rows: Floats) -> Floats:
+        return np.sqrt(squared_distances(rows, self.points))
+
+    def usual_distances(self, spread: float) -> Floats:
+        """Return the `distances` of a row of each class, whose squared own one is `spread`."""
+        return np.sqrt(spread + squared_distances(self.points, self.points))
 
     def nearest_distance(self, rows: Floats) -> float:
         """Return the rows' mean distance to their nearest point."""

@@ -12,17 +12,18 @@ from nearclass.core.statistics import (
     balanced_accuracy,
     class_means,
     first_not_clearly_worse,
+    ranks_in_class,
     root_mean_square,
     shrunk_means,
     squared_distances,
     unit_length,
     within_spread,
 )
+from nearclass.engine.open_set import typical_margins
+from nearclass.engine.rows import CalibratedFit
 from nearclass.prototypes import constants
-from nearclass.prototypes.kept import LabelledRows, SourceFit
 from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
 from nearclass.prototypes.scaling import Scaling
-from nearclass.prototypes.whitened import PrototypeFit
 from nearclass.prototypes.whitening import (
     EMBEDDING_WIDTH,
     Recipe,
@@ -32,14 +33,49 @@ from nearclass.prototypes.whitening import (
     fit_whitening,
     held_out_rows,
 )
-from nearclass.trust.strangers import CLEAR_MARGIN, margins, typical_margins
+from nearclass.search import knn
 from nearclass.trust.strays import Extent
 from nearclass.trust.temperature import fit_temperature
 
+_KEPT_ROWS, _KEPT_PER_CLASS = 10_000, 50  # whichever is more
+_ROWS_PER_DISTANCE = 3
+
 
 @dataclass(frozen=True, eq=False)
-class DomainFit(SourceFit, PrototypeFit):
-    """Adds the `scaling` that comes before whitening.
+class Source:
+    """Labelled rows as they were given, which let a model adapt without its data."""
+
+    rows: Floats
+    codes: Ints
+
+    def sample(self, n_classes: int, rng: np.random.Generator) -> "Source":
+        """Copy the rows, less some of the large classes'."""
+        limit = max(_KEPT_ROWS, _KEPT_PER_CLASS * n_classes)
+        kept = np.sort(np.argsort(ranks_in_class(self.codes, rng), kind="stable")[:limit])
+        return Source(self.rows[kept], self.codes[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class PrototypeFit(CalibratedFit):
+    """The classes as points in whitened space, at the temperature that held-out rows called for.
+
+    Attributes:
+        whitening: The map to that space.
+        spread: A held-out row's mean squared distance from its own prototype.
+        held_out_distance: Its mean distance from the nearest one.
+        step: How far `adapt` may move a prototype.
+    """
+
+    whitening: Whitening
+    prototypes: Prototypes
+    spread: float
+    held_out_distance: float
+    step: float
+
+
+@dataclass(frozen=True, eq=False)
+class DomainFit(PrototypeFit):
+    """Adds the `source`, and the `scaling` that comes before whitening.
 
     Attributes:
         linear_means, linear_spread: The class means, and a held-out row's squared distance from
@@ -47,6 +83,7 @@ class DomainFit(SourceFit, PrototypeFit):
         held_out_accuracy: NaN if no class had a row to spare.
     """
 
+    source: Source
     scaling: Scaling
     linear_means: Floats
     linear_spread: float
@@ -68,22 +105,39 @@ class DomainFit(SourceFit, PrototypeFit):
         squares = squared_distances(self.whitening.linear(self.scaling(X)), self.linear_means)
         return float(np.sqrt(squares.min(axis=1).mean() / max(self.linear_spread, 1e-12)))
 
-    def margins(self, X: Floats) -> tuple[Floats, Ints]:
-        return margins(self.whiten(X), self._whitened_source, self.source.codes)
+    def class_distances(self, X: Floats) -> Floats:
+        return class_distances(self.whiten(X), self._whitened_source, self.source.codes)
 
     @cached_property
     def typical_margins(self) -> Floats:
         rows = self._whitened_source
-        found = margins(rows, rows, self.source.codes, leave_out=True)
-        return np.minimum(typical_margins(*found, self.layout.n_classes), CLEAR_MARGIN)
+        distances = class_distances(rows, rows, self.source.codes, leave_out=True)
+        return np.minimum(typical_margins(distances), constants.CLEAR_MARGIN)
 
     @cached_property
     def _whitened_source(self) -> Floats:
         return self.whiten(self.source.rows)
 
 
+def class_distances(
+    queries: Floats, rows: Floats, codes: Ints, *, leave_out: bool = False
+) -> Floats:
+    """Return each query's mean distance to the nearest few `rows` of each class.
+
+    With `leave_out` the queries are the rows, and none is its own neighbour.
+    """
+    itself = np.arange(len(rows))
+    distances = np.empty((len(queries), codes.max() + 1))
+    for code in range(distances.shape[1]):
+        members = itself[codes == code]
+        apart = {"groups": members, "exclude": itself} if leave_out else {}
+        k = max(min(_ROWS_PER_DISTANCE, len(members) - leave_out), 1)
+        distances[:, code] = np.sqrt(knn(queries, rows[members], k, **apart)[0]).mean(axis=1)
+    return distances
+
+
 def fit_source(
-    source: LabelledRows,
+    source: Source,
     layout: Layout,
     extent: Extent,
     *,

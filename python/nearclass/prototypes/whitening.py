@@ -40,14 +40,6 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Shift:
-    """A batch's whitened offset and contrast. Only models adapted before format 3 have one."""
-
-    translation: Floats
-    scale: float
-
-
-@dataclass(frozen=True)
 class Whitening:
     """Centres rows, weighs their columns, and damps the axes along which classes are wide."""
 
@@ -57,11 +49,9 @@ class Whitening:
     axes: Floats
     variances: Floats
 
-    def __call__(self, X: Floats, shift: Shift | None = None) -> Floats:
-        """Whiten rows in float64, undoing a batch's `shift`."""
+    def __call__(self, X: Floats) -> Floats:
+        """Whiten rows in float64."""
         rows = self.linear(X)
-        if shift is not None:
-            rows = (rows - shift.translation) / shift.scale
         return unit_length(rows) if self.recipe.normalize else rows
 
     def compact(self, X: Floats) -> Floats:

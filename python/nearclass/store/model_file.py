@@ -17,13 +17,22 @@ from nearclass.features import ImageClassifier
 from nearclass.io.atomic import AnyPath
 from nearclass.io.guards import check_regular
 from nearclass.search import Index
-from nearclass.store import format1, format2, format3, format4, format5, format6, index_entry
+from nearclass.store import (
+    format1,
+    format2,
+    format3,
+    format4,
+    format5,
+    format6,
+    format7,
+    index_entry,
+)
 from nearclass.store.archive import Archive, UnsupportedFileError, write_archive
 from nearclass.store.schema import build, describe
 from nearclass.store.values import Encoder, Entry, check_fields, decode
 
 # The first takes format 1 to format 2, and so on.
-_UPGRADES = [old.upgrade for old in (format1, format2, format3, format4, format5, format6)]
+_UPGRADES = [old.upgrade for old in (format1, format2, format3, format4, format5, format6, format7)]
 FORMAT = len(_UPGRADES) + 1
 
 

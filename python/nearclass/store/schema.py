@@ -1,6 +1,6 @@
 """Estimators to stored entries and back, by the schema that each kind declares.
 
-A kind's parameters are its constructor's, and its fields are those of its two records, with
+A kind's parameters are its constructor's, and its fields are those of its records, with
 their annotated types.
 """
 
@@ -14,9 +14,10 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 import numpy as np
 
 # Importing these declares their kinds.
-from nearclass import baselines, features, nbnn, neighbors, prototypes, zeroshot  # noqa: F401
+from nearclass import baselines, features, names, nbnn, neighbors, prototypes, zeroshot  # noqa: F401
 from nearclass._checks import Floats, Ints, Labels, Mask
-from nearclass.core.estimator import KINDS, Estimator, Kind
+from nearclass.core.estimator import KINDS, Can, Estimator, Kind
+from nearclass.engine.learner import Taught
 from nearclass.store.values import Entry, Fields, Instance, cannot_save, check_fields
 
 _ARRAYS: dict[Any, tuple[str, str]] = {
@@ -103,12 +104,17 @@ def _build_estimator(entry: Entry, where: str) -> Estimator[Any, Any]:
     kind = KINDS[entry.kind]
     check_fields(entry.parameters, parameters_of(kind), f"{where}.parameters")
     parameters = {k: build(v, Any, f"{where}.parameters.{k}") for k, v in entry.parameters.items()}
-    _require(entry.adapted is None or entry.fitted is not None, "a record", f"{where}.fitted")
+    _require(
+        entry.fitted is not None or not (entry.adapted or entry.taught),
+        "a record",
+        f"{where}.fitted",
+    )
     records = (
         None if stored is None else build(stored, record or NoneType, f"{where}.{name}")
         for name, stored, record in (
             ("fitted", entry.fitted, kind.fitted),
             ("adapted", entry.adapted, kind.adapted),
+            ("taught", entry.taught, Taught if Can.UPDATE in kind.can else None),
         )
     )
     return kind.estimator(**parameters)._holding(*records)

@@ -23,6 +23,7 @@ _FORMS = (
     ("frame",),
     ("record",),
     ("kind", "parameters", "fitted", "adapted"),
+    ("kind", "parameters", "fitted", "adapted", "taught"),
     ("class", "state"),
 )
 
@@ -39,6 +40,7 @@ class Entry:
     parameters: dict[str, Any]
     fitted: Fields | None = None
     adapted: Fields | None = None
+    taught: Fields | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Encoder:
             return {"record": self._each(value, where)}
         if isinstance(value, Entry):
             records = self._each({"fitted": value.fitted, "adapted": value.adapted}, where)
+            records |= self._each({"taught": value.taught}, where) if value.taught else {}
             return {"kind": value.kind, "parameters": self._each(value.parameters, where)} | records
         if isinstance(value, Mapping):
             return {"dict": [self.encode(list(pair), where) for pair in value.items()]}

@@ -1,23 +1,24 @@
-"""Judging an adaptation without the target's labels."""
+"""What an adaptation changed, and whether any labels show that it did harm."""
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import binom
 
-from nearclass._checks import Floats, some_of
+from nearclass._checks import Floats, Mask, some_of
 from nearclass.core.estimator import Estimator
 
 _SURE = 0.8  # the probability from which a prediction counts as sure
 _MIN_EVIDENCE = 5  # fewer overturned predictions than this show nothing
-_ALWAYS_TOLERATED = 0.1  # of the sure predictions, for no model is as sure in a new domain
+_SIGNIFICANCE = 0.01  # strict, since the items that people label are the adapted model's hardest
 
 
 class AdaptationWarning(UserWarning):
-    """Adapting has probably made the predictions worse."""
+    """Labels show that adapting made the predictions worse."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class AdaptationCheck:
         changed: The share of the batch whose predicted class changed.
         overturned: That share among the sure predictions, which had a probability of 0.8 or more.
         collapsed: Classes that lost nearly all of their predictions, the sure ones included.
-        probably_hurt: Whether more sure predictions were overturned than can have been wrong.
+        probably_hurt: Whether the labels given so far show that adapting lost accuracy.
         estimated_accuracy: The share of the batch that is probably classified right, or NaN for
             a model that cannot tell.
         stayed_put: Whether the unlabelled items moved nothing. An `adaptation_` says why.
@@ -65,35 +66,41 @@ class AdaptationCheck:
 def check_adaptation(
     before: Floats, after: Floats, classes: NDArray[Any], domain_gap: float
 ) -> AdaptationCheck:
-    """Compare a batch's probabilities before and after adapting, and warn if it probably hurt.
-
-    Adapting is meant to change doubtful predictions, however many. Of the sure ones, only as many
-    can be put right as were wrong, so overturning twice that number is a certain loss. The limit
-    here is three times the number that the probabilities imply, since a shift makes them hopeful.
-    """
+    """Compare a batch's probabilities before and after adapting."""
     old, new, confidence = before.argmax(axis=1), after.argmax(axis=1), before.max(axis=1)
     sure = confidence >= _SURE
     lost = sure & (old != new)
-    limit = max(3 * (1 - confidence[sure]).sum(), _ALWAYS_TOLERATED * sure.sum(), _MIN_EVIDENCE - 1)
     old_counts, new_counts, losses = (
         np.bincount(codes, minlength=len(classes)) for codes in (old, new, old[lost])
     )
     collapsed = classes[(losses >= _MIN_EVIDENCE) & (new_counts <= old_counts / 10)]
-    check = AdaptationCheck(
+    return AdaptationCheck(
         domain_gap=float(domain_gap),
         changed=float((old != new).mean()),
         overturned=float(lost.sum() / max(sure.sum(), 1)),
         collapsed=tuple(collapsed.tolist()),
-        probably_hurt=bool(lost.sum() > limit),
+        probably_hurt=False,
     )
-    if check.probably_hurt:
-        message = f"adapting probably hurt ({check}). Label a few items, and compare both models"
-        warnings.warn(message, AdaptationWarning, stacklevel=2)
-    return check
+
+
+def with_evidence(check: AdaptationCheck, right_before: Mask, right_after: Mask) -> AdaptationCheck:
+    """Warn if adapting lost clearly more labelled items than it won, by McNemar's exact test.
+
+    Without labels there is no evidence: a large gain and a large loss both overturn predictions.
+    """
+    lost, won = int((right_before & ~right_after).sum()), int((right_after & ~right_before).sum())
+    if binom.cdf(won, won + lost, 0.5) >= _SIGNIFICANCE:
+        return check
+    message = (
+        f"adapting probably hurt: of {len(right_before)} labelled items, it put {won} right and "
+        f"{lost} wrong. The labels correct that near them; label more, or do without adapting"
+    )
+    warnings.warn(message, AdaptationWarning, stacklevel=2)
+    return replace(check, probably_hurt=True)
 
 
 def unadapted(model: Any) -> Any:
-    """Return a copy of `model` as `fit` left it, to compare with the adapted one."""
+    """Return a copy of `model` without what `adapt` gave it, to compare with the adapted one."""
     if not isinstance(model, Estimator):
         raise TypeError(f"unadapted takes a nearclass model, not a {type(model).__name__}")
     return model._unadapted()

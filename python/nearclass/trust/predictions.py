@@ -28,8 +28,15 @@ def predict_or_unknown(
 
 
 def worth_labelling(model: Any, X: Any, n: int = 10, **options: Any) -> Ints:
-    """Return the positions in `X` of the `n` items whose labels would tell the model most."""
-    return labelling_order(model.predict_proba(X, **options))[: check_integer(n, "n")]
+    """Return the positions in `X` of the `n` items whose labels would teach the model most.
+
+    They are a varied set, and none has a label yet, so there may be fewer than `n`. A model that
+    has no `partial_fit` gets its closest calls.
+    """
+    n = check_integer(n, "n")
+    if hasattr(model, "_worth_labelling") and hasattr(model, "partial_fit"):
+        return model._worth_labelling(X, n, **options)
+    return labelling_order(model.predict_proba(X, **options))[:n]
 
 
 def rank_classes(

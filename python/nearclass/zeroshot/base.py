@@ -11,6 +11,7 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from nearclass._checks import Floats, Ints, Labels, Mask, check_choice, some_of
+from nearclass.core.attributes import check_distinct, read_attributes, sorted_classes
 from nearclass.core.classifier import Classifier, Fit
 from nearclass.core.estimator import (
     Adapted,
@@ -19,7 +20,6 @@ from nearclass.core.estimator import (
 )
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import class_means
-from nearclass.zeroshot.attributes import check_distinct, read_attributes, sorted_classes
 from nearclass.zeroshot.holdout import MIN_SEEN_CLASSES
 
 Self = TypeVar("Self", bound="AttributeClassifier[Any, Any]")
@@ -73,7 +73,7 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
 
     def predict_proba(self, X: Any, among: str = "all", *, sample_domain: Any = None) -> Floats:
         """Return each item's probability of each of `classes_`: 0 for those not `among`."""
-        scores = self._believed(self._scores(self._check_items(X, sample_domain)))
+        scores = self._scores(self._check_items(X, sample_domain))
         allowed = np.where(self._classes_among(among), scores, -np.inf)
         return softmax(allowed / self.temperature_, axis=1)
 
@@ -99,10 +99,10 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
         seen = np.isin(np.arange(len(classes)), old[self.seen_])
         check_distinct(classes, attributes, owners, seen)
         order = np.argsort(owners, kind="stable")
-        fitted, adapted = self._with_classes(descriptors, order)
         table = ClassTable(seen, attributes[order], owners[order])
-        fitted = replace(fitted, layout=replace(fitted.layout, classes=classes), table=table)
-        self._records = Records(fitted, adapted)
+        layout = replace(self._fitted.layout, classes=classes)
+        fitted = replace(self._fitted, layout=layout, table=table)
+        self._records = self._with_classes(fitted, descriptors, order)
         return self
 
     def _fit(self, X: Floats, codes: Ints, layout: Layout) -> Fitted:
@@ -130,10 +130,6 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
             return classes, descriptors, owners
         return classes, class_means(descriptors, owners, len(classes)), np.arange(len(classes))
 
-    def _believed(self, scores: Floats) -> Floats:
-        """Return the scores from which probabilities are made."""
-        return scores
-
     def _classes_among(self, among: str) -> Mask:
         if check_choice(among, "among", ("all", "unseen", "seen")) == "unseen" and self.seen_.all():
             raise ValueError("the model has no unseen classes: every class had images in fit")
@@ -143,12 +139,12 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
     def _fit_seen(self, X: Floats, codes: Ints, layout: Layout, table: ClassTable) -> Fitted:
         """`codes` are positions in the layout's classes, which by now hold the unseen too."""
 
-    def _with_classes(self, descriptors: Floats, order: Ints) -> tuple[Fitted, Adapted | None]:
+    def _with_classes(self, fitted: Fitted, descriptors: Floats, order: Ints) -> Records:
         """Return the records, with a row for each new descriptor in any array by class.
 
-        The rows are appended, and then put in `order`.
+        `fitted` already names the new classes. The rows are appended, and then put in `order`.
         """
-        return self._fitted, self._adapted
+        return Records(fitted, self._adapted)
 
 
 def can_validate(seen_classes: Labels) -> bool:

@@ -1,6 +1,5 @@
 """The recommended zero-shot model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,34 +7,29 @@ import numpy as np
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints, Labels, Mask, check_number, some_of
-from nearclass.core.estimator import (
-    Can,
-    Records,
-    declare,
-    from_fit,
-)
-from nearclass.core.labels import UNLABELLED
+from nearclass.core.estimator import Can, Records, declare, from_fit
 from nearclass.core.layout import Layout
-from nearclass.core.statistics import root_mean_square, squared_distances
-from nearclass.prototypes.base import AdaptationReport, describe_shares
-from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
-from nearclass.prototypes.whitened import MovedPrototypes, PrototypeFit, PrototypeModel
+from nearclass.core.statistics import root_mean_square
+from nearclass.engine.batch import Items
+from nearclass.engine.labelled import Labelled
+from nearclass.engine.open_set import OpenSet, margins
+from nearclass.engine.report import AdaptationReport, describe_shares
+from nearclass.engine.rows import Adaptation, Move, RowLearner
+from nearclass.prototypes.points import Prototypes
+from nearclass.prototypes.source import PrototypeFit
 from nearclass.prototypes.whitening import (
     Recipe,
     candidate_recipes,
     cautious_shrinkage,
     choose_recipe,
 )
-from nearclass.trust.check import check_adaptation
-from nearclass.trust.strangers import margins_of
-from nearclass.trust.strays import batch_strays, set_aside, source_strays
-from nearclass.trust.temperature import matching_temperature
+from nearclass.trust.strays import set_aside, source_strays
 from nearclass.zeroshot.base import AttributeClassifier, AttributeFit, ClassTable, can_validate
 from nearclass.zeroshot.credence import with_credence
 from nearclass.zeroshot.gaussians import MAX_WIDTH, Gaussians
 from nearclass.zeroshot.holdout import Holdout, holdouts, row_holdouts
 from nearclass.zeroshot.links import SeenClasses, Settings
-from nearclass.zeroshot.moving import learn_from_labels, move_prototypes
+from nearclass.zeroshot.moving import move_prototypes
 from nearclass.zeroshot.regression import candidate_regressions
 from nearclass.zeroshot.rehearsal import (
     Stage,
@@ -48,7 +42,6 @@ from nearclass.zeroshot.rehearsal import (
 from nearclass.zeroshot.unseen_shares import Shares
 
 _UNREHEARSED_STEP = 0.5
-_NEGLIGIBLE_CONFIDENCE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +53,8 @@ class ZeroShotFit(PrototypeFit, AttributeFit):
 
 
 @dataclass(frozen=True, eq=False)
-class MovedClasses(MovedPrototypes):
-    prototypes: Prototypes | Gaussians
+class MovedClasses(Adaptation):
+    head: Prototypes | Gaussians
 
 
 @declare(
@@ -71,9 +64,7 @@ class MovedClasses(MovedPrototypes):
     method="zero-shot",
     can=Can.ZERO_SHOT | Can.CHECK | Can.REPORT | Can.FLAG_UNKNOWN | Can.UPDATE,
 )
-class ZeroShotClassifier(
-    AttributeClassifier[ZeroShotFit, MovedClasses], PrototypeModel[ZeroShotFit, MovedClasses]
-):
+class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClasses]):
     """Whitened prototypes: class means for the seen, regressed from attributes for the unseen.
 
     `adapt` takes a batch that mixes both, in any proportions. Whatever is "auto" is chosen in
@@ -96,6 +87,12 @@ class ZeroShotClassifier(
         check_: What it did to its batch's predictions.
     """
 
+    whitening_ = from_fit("whitening")
+    fitted_prototypes_ = from_fit("prototypes")
+    fitted_temperature_ = from_fit("temperature")
+    spread_ = from_fit("spread")
+    held_out_distance_ = from_fit("held_out_distance")
+    step_ = from_fit("step")
     seen_means_ = from_fit("seen_means")
     settings_ = from_fit("settings")
     rehearsed_gain_ = from_fit("rehearsed_gain")
@@ -118,6 +115,10 @@ class ZeroShotClassifier(
         self.handicap = handicap
         self.step = step
         self.random_state = random_state
+
+    @property
+    def prototypes_(self) -> Prototypes:
+        return self._adapted.head if self._adapted else self._fitted.prototypes
 
     def _fit_seen(self, X: Floats, codes: Ints, layout: Layout, table: ClassTable) -> ZeroShotFit:
         regressions = candidate_regressions(_unless_auto(self.ridge, "ridge", 1e-9))
@@ -173,83 +174,65 @@ class ZeroShotClassifier(
         is_narrow = max(X.shape[1], table.attributes.shape[1]) <= MAX_WIDTH
         return is_narrow and all(value == "auto" for value in theirs)
 
-    def _move(self, X: Floats, codes: Ints, shares: Floats | None) -> MovedClasses:
-        fitted, temperature = self._fitted.prototypes, self._fitted.temperature
-        rows = self.whitening_.compact(X)
-        before = softmax(self._softened(fitted.scores(rows), fitted, False) / temperature, axis=1)
-        start = learn_from_labels(fitted, rows, codes)
+    def _embed(self, X: Floats) -> Floats:
+        return self.whitening_.weigh(X)
+
+    def _fitted_scores(self, X: Floats) -> Floats:
+        return self._softened(self.fitted_prototypes_.scores(self.whitening_(X)), False)
+
+    def _adapted_scores(self, X: Floats) -> Floats:
+        report = self.adaptation_
+        is_absent = np.isin(self.classes_, report.classes[report.shares < 1e-20])
+        scores = self._softened(self.prototypes_.scores(self.whitening_(X)), is_absent)
+        return scores / self.fitted_temperature_
+
+    def _softened(self, scores: Floats, is_absent: Mask | bool) -> Floats:
+        """Doubt only the guesses, and not a class that was ruled out."""
+        return with_credence(scores, ~(self.seen_ | is_absent), self.settings_.credence)
+
+    def _move(
+        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
+    ) -> Move:
+        start, temperature, rows = self.prototypes_, self.fitted_temperature_, self.whitening_(X)
         if shares is None:
             logits = start.scores(rows) / temperature
             held = self.settings_.confusion.estimate_shares(logits, self.seen_)
         else:
             held = Shares.given(shares)
-        if stays_put := not (self.step_ or self.settings_.may_move or held.known):
-            moved = start
-        else:
-            moved = move_prototypes(start, rows[codes == UNLABELLED], held, temperature, self.step_)
-
-        scores = self._softened(moved.scores(rows), moved, held.of_class == 0)
-        temperature = self._adapted_temperature(before, scores)
+        stays_put = not (self.step_ or self.settings_.may_move or held.known)
+        moved = start if stays_put else move_prototypes(start, rows, held, temperature, self.step_)
+        before = softmax(self._fitted_scores(X) / temperature, axis=1)
+        scores = self._softened(moved.scores(rows), held.of_class < 1e-20)
         after = softmax(scores / temperature, axis=1)
-        moves = np.linalg.norm(moved.points - fitted.points, axis=1) / np.sqrt(self.spread_)
-        report = AdaptationReport(
-            self.classes_, held.of_class, moves, self.step_, self._reason(held, stays_put)
+        moves = np.linalg.norm(moved.points - start.points, axis=1) / np.sqrt(self.spread_)
+        reason = self._reason(held, stays_put)
+        return Move(
+            moved,
+            after,
+            AdaptationReport(self.classes_, held.of_class, moves, self.step_, reason),
+            # Moving the classes sharpens the scores about twice as much as it improves them.
+            opinions=(before, after),
+            open_set=items and OpenSet.of(moved.distances(rows), items.graph),
         )
-        gap = fitted.nearest_distance(rows) / self.held_out_distance_
-        check = replace(
-            check_adaptation(before, after, self.classes_, gap),
-            estimated_accuracy=float(after.max(axis=1).mean()),
-            stayed_put=self.step_ == 0,
-        )
-        return MovedClasses(None, temperature, report, check, moved, None)
 
-    def _updated(self, X: Floats, names: Labels, codes: Ints) -> Records:
-        position = {name: code for code, name in enumerate(self.classes_.tolist())}
-        if missing := [name for name in names.tolist() if name not in position]:
+    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
+        if missing := sorted(set(y.tolist()) - set(self.classes_.tolist())):
             raise ValueError(
                 f"the model has no attributes for {some_of(missing)}: call add_classes first"
             )
-        X, codes = set_aside(batch_strays(X, self._fitted.extent)[0], X, codes)
-        rows, codes = self.whitening_(X), np.array([position[n] for n in names.tolist()])[codes]
+        return super()._labelled_with(X, y, with_batch)
 
-        def taught(old: Prototypes) -> Prototypes:
-            return learn_from_labels(old, rows, codes, SOURCE_ROW_WEIGHT)
+    def _class_distances(self, X: Floats) -> Floats:
+        return self.prototypes_.distances(self.whitening_(X))
 
-        return Records(*self._with_prototypes(taught))
+    def _typical_margins(self) -> Floats:
+        """Those of a row at the usual distance from its prototype."""
+        return margins(self.prototypes_.usual_distances(self.spread_))
 
-    def _class_scores(self, X: Floats) -> Floats:
-        return self.prototypes_.scores(self.whitening_(X))
-
-    def _believed(self, scores: Floats) -> Floats:
-        report = self._adapted.report if self._adapted else None
-        absent = report.classes[report.shares == 0] if report else self.classes_[:0]
-        return self._softened(scores, self.prototypes_, np.isin(self.classes_, absent))
-
-    def _softened(self, scores: Floats, classes: Prototypes, is_absent: Mask | bool) -> Floats:
-        """Doubt only the guesses: not a class that labels have taught, or that was ruled out."""
-        is_taught = classes.inertia > self.settings_.unseen_inertia
-        return with_credence(scores, ~(self.seen_ | is_taught | is_absent), self.settings_.credence)
-
-    def _familiarity(self, X: Floats) -> Floats:
-        """Compare each row's margin with that of a row at the usual distance from its prototype."""
-        if isinstance(classes := self.prototypes_, Gaussians):
-            squares = classes.mahalanobis(self.whitening_(X)).min(axis=1)
-            return self.held_out_distance_ / np.maximum(np.sqrt(squares), self.held_out_distance_)
-        points = classes.points
-        typical = margins_of(np.sqrt(self.spread_ + squared_distances(points, points)))
-        distances = np.sqrt(squared_distances(self.whitening_(X), points))
-        return margins_of(distances) / np.maximum(typical, 1e-6)[distances.argmin(axis=1)]
-
-    def _adapted_temperature(self, before: Floats, scores: Floats) -> float:
-        """Credit adapting with half of the confidence that it adds.
-
-        On held-out seen classes, that is about how much accuracy it adds.
-        """
-        after = softmax(scores / self.fitted_temperature_, axis=1)
-        old, new = before.max(axis=1).mean(), after.max(axis=1).mean()
-        if new - old < _NEGLIGIBLE_CONFIDENCE:
-            return self.fitted_temperature_
-        return matching_temperature(scores, (old + new) / 2)
+    def _domain_gap(self, X: Floats) -> float:
+        return (
+            self.fitted_prototypes_.nearest_distance(self.whitening_(X)) / self.held_out_distance_
+        )
 
     def _reason(self, shares: Shares, stays_put: bool) -> str:
         if stays_put:
@@ -268,9 +251,7 @@ class ZeroShotClassifier(
             f"their accuracy by {100 * self.rehearsed_gain_:+.1f} points."
         )
 
-    def _with_classes(
-        self, descriptors: Floats, order: Ints
-    ) -> tuple[ZeroShotFit, MovedClasses | None]:
+    def _with_classes(self, fitted: ZeroShotFit, descriptors: Floats, order: Ints) -> Records:
         settings, seen = self.settings_, self.attributes_[self.seen_]
         added = {
             "offsets": np.full(len(descriptors), settings.handicap),
@@ -287,16 +268,21 @@ class ZeroShotClassifier(
             joined = {k: np.concatenate([getattr(old, k), new])[order] for k, new in added.items()}
             return replace(old, **joined)
 
-        return self._with_prototypes(extended)
-
-    def _with_prototypes(
-        self, change: Callable[[Prototypes], Prototypes]
-    ) -> tuple[ZeroShotFit, MovedClasses | None]:
-        fitted, adapted = self._fitted, self._adapted
-        return (
-            replace(fitted, prototypes=change(fitted.prototypes)),
-            adapted and replace(adapted, prototypes=change(adapted.prototypes)),
-        )
+        adapted, taught = self._adapted, self._taught
+        if adapted:
+            adapted = replace(adapted, head=extended(adapted.head))
+        if adapted and adapted.batch and adapted.open_set:
+            # The batch's items are to be scored afresh, since they may be of the new classes.
+            batch, typical, n_new = adapted.batch, adapted.open_set.typical, len(descriptors)
+            posteriors = np.pad(batch.posteriors, ((0, 0), (0, n_new)))[:, order]
+            typical = np.append(typical, np.full(n_new, np.median(typical)))[order]
+            adapted = replace(
+                adapted,
+                batch=replace(batch, posteriors=posteriors, radii=np.full(len(posteriors), -1.0)),
+                open_set=replace(adapted.open_set, typical=typical),
+            )
+        draft = self._holding(replace(fitted, prototypes=extended(fitted.prototypes)), adapted)
+        return draft._teach(taught.labelled if taught else None)
 
 
 def _unless_auto(value: Any, name: str, low: float, high: float = np.inf) -> float | None:

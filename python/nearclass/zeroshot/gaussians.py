@@ -12,6 +12,7 @@ from nearclass.prototypes.points import Prototypes
 from nearclass.prototypes.whitening import Recipe, Whitening
 
 MAX_WIDTH = 128  # of features and of attributes: each attribute costs a covariance
+_FARTHEST = 3.5  # times the usual distance from a class
 _LEAST_VARIANCE = 1e-4  # of a column whose classes typically have a variance of 1
 
 
@@ -47,6 +48,21 @@ class Gaussians(Prototypes):
         gaps = _outer(means - self.points)
         mixed = (1 - part) * self.covariances + part * (covariances + (1 - part) * gaps)
         return Gaussians(moved.points, moved.offsets, moved.inertia, mixed)
+
+    def distances(self, rows: Floats) -> Floats:
+        """Return the distance from the nearest class, beside that from "none of them".
+
+        Classes may share a mean, so the others are no rivals. A row is of none if it lies
+        several times as far out as usual.
+        """
+        squares = self.mahalanobis(rows)
+        is_nearest = squares == squares.min(axis=1, keepdims=True)
+        farthest = _FARTHEST * rows.shape[1] ** 0.5
+        return np.where(is_nearest, np.sqrt(squares).clip(max=farthest), farthest)
+
+    def usual_distances(self, spread: float) -> Floats:
+        is_own = np.eye(len(self.points), dtype=bool)
+        return np.where(is_own, 1, _FARTHEST) * self.points.shape[1] ** 0.5
 
     def nearest_distance(self, rows: Floats) -> float:
         return float(np.sqrt(self.mahalanobis(rows).min(axis=1)).mean())

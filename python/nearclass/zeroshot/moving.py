@@ -1,33 +1,19 @@
-"""Moving prototypes that attributes placed towards a batch, by EM with steered shares."""
+"""Moving prototypes that attributes placed towards a batch, by EM under its shares."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
 
-from nearclass._checks import Floats, Ints
-from nearclass.core.labels import UNLABELLED
+from nearclass._checks import Floats
 from nearclass.core.statistics import one_hot
+from nearclass.engine.priors import matching_prior
 from nearclass.prototypes.points import Prototypes
 from nearclass.zeroshot.unseen_shares import Shares
 
 _ROUNDS = 10
 _SHARPNESS = 2.0  # calibrated probabilities blur neighbouring classes into each other
-_BALANCING_ROUNDS = 5
-_MAX_STEERING = 8.0  # in log odds: an estimated share cannot overrule a clear assignment
-
-
-def learn_from_labels(
-    start: Prototypes, rows: Floats, codes: Ints, weight: float = 1.0
-) -> Prototypes:
-    """Move each prototype towards the rows labelled with its class, and make it steadier."""
-    labelled = codes != UNLABELLED
-    memberships = one_hot(codes[labelled], len(start.points))
-    # By default a row counts as any other: its class is certain, but it is seldom a typical one.
-    weights = weight * memberships.sum(axis=0)
-    inertia = start.inertia + weights
-    moved = start.towards_rows(rows[labelled], memberships, weights / inertia)
-    return replace(moved, inertia=inertia)
+_MOST_ODDS = 3000.0  # an estimated share cannot overrule a clear assignment
 
 
 def move_prototypes(
@@ -43,26 +29,20 @@ def move_prototypes(
     prior = np.maximum(shares.of_class, 1e-30)
     group_means = np.bincount(shares.groups, prior) / np.bincount(shares.groups)
     log_prior = np.log(prior / group_means[shares.groups])
-    steering: Floats = np.zeros(len(group_means))
     for _ in range(_ROUNDS if step and len(rows) else 0):
         logits = _SHARPNESS * (moved.scores(rows) / temperature + log_prior)
-        assignments, steering = _assign(logits, shares, steering)
+        assignments = _assign(logits, shares)
         counts = assignments.sum(axis=0)
         moved = start.towards_rows(rows, assignments, step * counts / (counts + start.inertia))
     return replace(moved, offsets=moved.offsets + temperature * np.log(shares.presence))
 
 
-def _assign(logits: Floats, shares: Shares, steering: Floats) -> tuple[Floats, Floats]:
+def _assign(logits: Floats, shares: Shares) -> Floats:
     """Return soft assignments whose group totals approach the shares', by Sinkhorn scaling."""
-    limit = 200.0 if shares.known else _MAX_STEERING
     odds = softmax(logits, axis=1) + 1e-150
-    wanted = np.bincount(shares.groups, shares.of_class) + 1e-30
-    for _ in range(_BALANCING_ROUNDS):
-        factors = np.exp(steering)[shares.groups]
-        found = factors * (1 / (odds @ factors) @ odds) / len(odds)
-        steering = steering + np.log(wanted / np.bincount(shares.groups, found))
-        steering = np.maximum(steering - steering.max(), -limit)
-    odds *= np.exp(steering)[shares.groups]
+    by_group = odds @ one_hot(shares.groups, shares.groups.max() + 1)
+    prior = matching_prior(by_group, np.bincount(shares.groups, shares.of_class))
+    odds *= (prior if shares.known else prior.clip(prior.max() / _MOST_ODDS))[shares.groups]
     odds /= odds.sum(axis=1, keepdims=True)
     odds[odds < 1e-12] = 0  # subnormal numbers would slow the next product many times over
-    return odds, steering
+    return odds

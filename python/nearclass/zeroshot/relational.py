@@ -11,6 +11,7 @@ from scipy.special import softmax
 from nearclass._checks import Floats, Ints, check_choice, check_integer, check_number
 from nearclass.core.estimator import (
     Can,
+    Records,
     declare,
     from_adapt,
     from_fit,
@@ -276,11 +277,9 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         allowed = (codes == UNLABELLED) | (codes == owners[:, None])
         return move_descriptors(descriptors, images, np.where(allowed, found.matrix, 0)), found.gap
 
-    def _with_classes(
-        self, descriptors: Floats, order: Ints
-    ) -> tuple[RelationalFit, MovedDescriptors | None]:
-        fitted, adapted, new = self._fitted, self._adapted, self.embedding_(descriptors)
-        return (
+    def _with_classes(self, fitted: RelationalFit, descriptors: Floats, order: Ints) -> Records:
+        adapted, new = self._adapted, self.embedding_(descriptors)
+        return Records(
             replace(fitted, prototypes=np.vstack([fitted.prototypes, new])[order]),
             adapted and replace(adapted, prototypes=np.vstack([adapted.prototypes, new])[order]),
         )

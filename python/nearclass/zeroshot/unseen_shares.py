@@ -8,12 +8,11 @@ from scipy.special import expit, logit, logsumexp, softmax
 
 from nearclass._checks import Floats, Ints
 from nearclass.core.statistics import class_weights
-from nearclass.prototypes.shares import doubt_of_unevenness, likeliest_shares, unevenness
+from nearclass.engine.priors import likeliest_shares, shrinkage, unevenness
 
 _LEAST_SHARE = 0.001
 _LEAST_CONTRAST = 0.02
 _NOISE_MARGIN = 1.5
-_SAMPLING_MARGIN = 4.0  # uncertain rows carry less evidence than counting them would suggest
 
 
 @dataclass(frozen=True)
@@ -87,10 +86,9 @@ def cautious_shares(probabilities: Floats, weights: Floats, noise: float) -> Flo
     Acting on that would hand a weak class's rows to its strong neighbour.
     """
     shares = likeliest_shares(probabilities, weights)
-    sampling = len(shares) / max(float(weights.sum()), 1e-9)
-    expected = _NOISE_MARGIN * noise + _SAMPLING_MARGIN * sampling
-    doubt = doubt_of_unevenness(shares, expected)
-    return (1 - doubt) * shares + doubt / len(shares)
+    # Uncertain rows carry about half the evidence that counting them would suggest.
+    evenness = shrinkage(shares, float(weights.sum()) / 2, _NOISE_MARGIN * noise)
+    return (1 - evenness) * shares + evenness / len(shares)
 
 
 def presence(shares: Floats, floor: float = 0.3) -> Floats:

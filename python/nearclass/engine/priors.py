@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from nearclass._checks import Floats, as_real_array, some_of
 
+SHARE_NOISE = 0.4  # how uneven errors alone make an even batch look
+
 _EM_ROUNDS = 30
 
 
@@ -41,17 +43,26 @@ def unevenness(shares: Floats) -> float:
     return float(shares.var() / shares.mean() ** 2)
 
 
-def doubt_of_unevenness(shares: Floats, expected: float) -> float:
-    """Return 1 for shares no more uneven than errors would make them, and less the more so."""
+def shrinkage(shares: Floats, n_items: float, noise: float = SHARE_NOISE) -> float:
+    """Return how far estimated `shares` should be drawn towards even ones, from 0 to 1.
+
+    It is 1 unless they are more uneven than the model's errors (`noise`) and a sample of this size
+    would make an even batch look.
+    """
+    expected = noise + 2 * len(shares) / max(n_items, 1e-9)
     return (expected / max(unevenness(shares), expected)) ** 2
 
 
-def learnt_prior(probabilities: Floats, doubt: float) -> Floats:
-    """Return the likeliest shares, drawn towards even ones by `doubt`."""
-    even = np.full(probabilities.shape[1], doubt / probabilities.shape[1])
-    if doubt == 1:
-        return even
-    return even + (1 - doubt) * likeliest_shares(probabilities, np.ones(len(probabilities)))
+def learnt_prior(probabilities: Floats, evenness: float) -> Floats:
+    """Return the likeliest shares, drawn towards even ones by `evenness`."""
+    shares = likeliest_shares(probabilities, np.ones(len(probabilities)))
+    return evenness / len(shares) + (1 - evenness) * shares
+
+
+def with_prior(posteriors: Floats, prior: Floats) -> Floats:
+    """Apply Bayes' rule to posteriors that assumed an even prior."""
+    joint = (posteriors + 1e-12) * prior
+    return joint / joint.sum(axis=1, keepdims=True)
 
 
 def matching_prior(probabilities: Floats, shares: Floats, strength: float = 1.0) -> Floats:

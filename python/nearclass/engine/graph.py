@@ -1,0 +1,85 @@
+"""The neighbour graph of a batch: propagation over it, and what it says of clusters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nearclass._checks import Floats, Ints
+from nearclass.search import knn
+
+NEIGHBOURS = 8  # the usual 5 to 10
+TOO_FEW_ITEMS = 2 * NEIGHBOURS  # to show clusters
+SMOOTHING = 0.6  # α of label propagation: near 1, hubs swallow the classes of weak features
+DIFFUSION = 0.9  # α of the diffusion kernel
+MODES = 256  # the eigenvectors of the graph that the diffusion kernel keeps
+
+_STEPS = 8  # after these, 2% of the series is left
+_LEAST_COSINE = 1e-3  # so that no item is cut off
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Each unit row's nearest other rows, nearest first, and its affinity to each."""
+
+    neighbours: Ints
+    affinities: Floats
+
+    @classmethod
+    def of(cls, points: Floats) -> "Graph":
+        itself, k = np.arange(len(points)), min(NEIGHBOURS, 1 + len(points) // NEIGHBOURS)
+        squares, neighbours = knn(points, points, k, groups=itself, exclude=itself)
+        return cls(neighbours, affinities(squares))
+
+    def normalised(self) -> csr_array:
+        """Return S = D^-½ W D^-½ of Zhou et al. (2004), in which hubs count for less."""
+        one_way = edges(self.affinities, self.neighbours, len(self.neighbours))
+        both_ways = one_way + one_way.T
+        scales = 1 / np.sqrt(both_ways.sum(axis=1))
+        return csr_array(both_ways * scales[:, None] * scales)
+
+    def propagate(self, values: Floats, smoothing: float = SMOOTHING) -> Floats:
+        """Iterate F ← α S F + (1 − α) `values`, and return F as a weighted mean of the values."""
+        graph = self.normalised()
+        start = spread = np.column_stack([values, np.ones(len(values))])
+        for _ in range(_STEPS):
+            spread = smoothing * (graph @ spread) + (1 - smoothing) * start
+        return spread[:, :-1] / spread[:, -1:]
+
+    def diffusion_coordinates(self) -> Floats:
+        """Return unit rows whose products are the kernel (I − α S)⁻², on its smoothest modes.
+
+        Those come from subspace iteration, which repeated eigenvalues do not trouble.
+        """
+        graph = self.normalised().astype(np.float32)
+        n_items = graph.shape[0]
+        basis = np.random.default_rng(0).standard_normal((n_items, min(n_items, MODES)), np.float32)
+        for _ in range(4):
+            for _ in range(_STEPS):
+                basis = (2 * (graph @ basis) + basis) / 3
+            basis = np.linalg.qr(basis)[0]
+        values, rotation = np.linalg.eigh(basis.T @ (graph @ basis))
+        coordinates = basis @ rotation / (1 - DIFFUSION * values)
+        return coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True)
+
+    def kappa(self, labels: Ints) -> float:
+        """Return Cohen's kappa between neighbours' labels: 1 for clusters, and 0 for chance.
+
+        An item looks at no more neighbours than it has classmates. One label for all gives 0.
+        """
+        sizes = np.bincount(labels)
+        counted = np.arange(self.neighbours.shape[1]) < sizes[labels, None] - 1
+        hits = (labels[self.neighbours] == labels[:, None])[counted].sum() / max(counted.sum(), 1)
+        chance = (sizes**2).sum() / len(labels) ** 2
+        return float((hits - chance) / max(1 - chance, 1e-9))
+
+
+def affinities(squares: Floats) -> Floats:
+    """Turn squared distances on the unit sphere into cosines cubed (Iscen et al. 2019)."""
+    return np.maximum(1 - squares.astype(np.float64) / 2, _LEAST_COSINE) ** 3
+
+
+def edges(weights: Floats, neighbours: Ints, n_items: int) -> csr_array:
+    """Return the sparse (queries, items) matrix of these weights."""
+    starts = np.arange(len(neighbours) + 1) * neighbours.shape[1]
+    return csr_array((weights.ravel(), neighbours.ravel(), starts), (len(neighbours), n_items))

@@ -1,0 +1,111 @@
+"""The items that a person has labelled, and recognising them when they come again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearclass._checks import Floats, Ints, Labels, Mask
+from nearclass.bags import Bags, offsets_of
+from nearclass.core.estimator import Input
+from nearclass.core.labels import UNLABELLED, merge_classes
+from nearclass.core.statistics import class_means, squared_lengths
+from nearclass.engine.batch import ROUNDING, Batch
+from nearclass.engine.copies import BURST, COPY
+from nearclass.search import knn
+
+_USUAL_VARIANCE = 0.2  # of one collection's embeddings, on the low side
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """Items as they were given, oldest first, so that any later state can learn from them.
+
+    Attributes:
+        classes: The fitted classes, and any that only labels have brought.
+        rows, offsets: The items' rows or descriptors, and where each item starts.
+        with_batch: Whether each label came through `adapt`.
+    """
+
+    classes: Labels
+    rows: Floats
+    offsets: Ints
+    codes: Ints
+    with_batch: Mask
+
+    @classmethod
+    def of(cls, X: Floats | Bags, y: Labels, classes: Labels, with_batch: bool) -> "Labelled":
+        rows, offsets = X.stacked() if isinstance(X, Bags) else (X.copy(), np.arange(len(X) + 1))
+        classes, _, codes = merge_classes(classes, y)
+        return cls(classes, rows, offsets, codes, np.full(len(X), with_batch))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def labels(self) -> Labels:
+        return self.classes[self.codes]
+
+    def items(self, takes: Input) -> Any:
+        if takes == "bags":
+            return Bags(np.split(self.rows, self.offsets[1:-1]), self.rows.shape[1])
+        return self.rows
+
+    def followed_by(self, later: "Labelled") -> "Labelled":
+        """`later` must know all of these classes."""
+        return Labelled(
+            later.classes,
+            np.concatenate([self.rows, later.rows]),
+            np.append(self.offsets[:-1], self.offsets[-1] + later.offsets),
+            np.append(np.searchsorted(later.classes, self.labels), later.codes),
+            np.append(self.with_batch, later.with_batch),
+        )
+
+    def select(self, kept: Mask, fitted_classes: Labels) -> "Labelled":
+        """A class that only labels brought goes with the last of them."""
+        sizes = np.diff(self.offsets)
+        classes, _, codes = merge_classes(fitted_classes, self.labels[kept])
+        rows = self.rows[np.repeat(kept, sizes)]
+        return Labelled(classes, rows, offsets_of(sizes[kept]), codes, self.with_batch[kept])
+
+
+def variance_of(points: Floats, codes: Ints) -> float:
+    """Estimate a collection's variance from a few of its points, whose classes are `codes`.
+
+    Classmates lie about two thirds as far apart as other items do, in squares.
+    """
+    classes, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    within = counts[codes] @ squared_lengths(
+        points - class_means(points, codes, len(classes))[codes]
+    )
+    scatter = squared_lengths(points - points.mean(axis=0)).sum() + within / len(points) / 2
+    return float(scatter + _USUAL_VARIANCE) / len(points)
+
+
+def copy_radii(points: Floats, batch: Batch | None, variance: float) -> Floats:
+    """Return the squared distance within which a row shows the same picture as each point.
+
+    Another processor or file type moves an embedding a little, but not half way to the next item.
+    """
+    if batch is None or len(batch.points) < 2:
+        return np.full(len(points), 2 * variance * COPY)
+    second = batch.index.search(points, 2)[0][:, 1]
+    return np.clip(second / 4, ROUNDING, 2 * variance * BURST)
+
+
+def superseded(points: Floats, codes: Ints, radii: Floats, n_new: int) -> Mask:
+    """Mark the earlier labels that one of the last `n_new` repeats exactly, or corrects."""
+    old, new = np.split(np.arange(len(points)), [len(points) - n_new])
+    is_superseded = np.zeros(len(points), dtype=bool)
+    if len(old) and len(new):
+        squares, nearest = (found[:, 0] for found in knn(points[old], points[new]))
+        is_corrected = (squares <= radii[old]) & (codes[old] != codes[new][nearest])
+        is_superseded[old] = is_corrected | (squares <= ROUNDING**2)
+    return is_superseded
+
+
+def recognise(queries: Floats, points: Floats, radii: Floats, codes: Ints) -> Ints:
+    """Return the label of the point that each query is a copy of, or UNLABELLED."""
+    squares, from_last = (found[:, 0] for found in knn(queries, points[::-1]))  # who win a tie
+    nearest = len(points) - 1 - from_last
+    return np.where(squares <= radii[nearest], codes[nearest], UNLABELLED)

@@ -1,0 +1,242 @@
+"""Learning from labels, for a classifier that supplies its scores and an embedding."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import softmax
+
+from nearclass._checks import Floats, Ints, Labels, Mask, some_of
+from nearclass.core.estimator import Records, is_fitted
+from nearclass.core.labels import UNLABELLED, as_labels, encode_labels
+from nearclass.core.layout import as_items
+from nearclass.core.statistics import chunks, evenly_spaced, ranks_in_class
+from nearclass.engine.batch import HEIGHT, Batch, Link, Sphere, log_posteriors
+from nearclass.engine.copies import COPY
+from nearclass.engine.labelled import Labelled, copy_radii, recognise, superseded, variance_of
+from nearclass.engine.process import Inputs, Process, kernel_scale
+from nearclass.engine.queries import CANDIDATES, most_informative
+from nearclass.trust.check import AdaptationCheck, with_evidence
+
+Self = TypeVar("Self", bound="Learner")
+Model = Any  # a Classifier that is also a Learner
+
+MOST_LABELS = 3000  # in the Gaussian process, whose cost is their cube
+
+
+@dataclass(frozen=True, eq=False)
+class Taught:
+    """The labels, and what they teach the model as it is now fitted and adapted.
+
+    Attributes:
+        points, radii: Where each labelled item lies, and how near a copy of it must be.
+        accuracy: The mean confidence on the batch, or NaN without one.
+    """
+
+    labelled: Labelled
+    points: Floats
+    radii: Floats
+    process: Process
+    accuracy: float
+
+    def probabilities(self, inputs: Inputs) -> Floats:
+        found, given = self.process.probabilities(inputs), self.given(inputs)
+        known = np.flatnonzero(given != UNLABELLED)
+        found[known] *= 1e-12  # not 0, so that the other classes keep their order
+        found[known, given[known]] = 1
+        return found
+
+    def given(self, inputs: Inputs) -> Ints:
+        return recognise(inputs.points, self.points, self.radii, self.labelled.codes)
+
+
+class Learner(ABC):
+    """A mixin for a `Classifier`, which then keeps labels and learns from them at once.
+
+    Labels lie on top of what `fit` and `adapt` found. So they cost one small solve, and tell
+    honestly how far that can be trusted.
+    """
+
+    @abstractmethod
+    def _embed(self, X: Any) -> Floats:
+        """Return a row for each item, in a space that `fit` fixed and where classmates are near."""
+
+    @abstractmethod
+    def _fitted_scores(self, X: Any) -> Floats:
+        """Score the fitted classes as `fit` left them, in units of its temperature."""
+
+    @abstractmethod
+    def _adapted_scores(self, X: Any) -> Floats:
+        """Return the adapted model's logits for each item alone, before its neighbours vote."""
+
+    @abstractmethod
+    def _adapt_to(self, X: Any, labelled: Labelled | None) -> Any:
+        """Return the adapted record, which has a `batch`, a `temperature` and a `check`."""
+
+    @property
+    def classes_(self: Model) -> Labels:
+        return self._taught.labelled.classes if self._taught else self._fitted.layout.classes
+
+    @property
+    def temperature_(self: Model) -> float:
+        return 1.0 if self._taught else (self._adapted or self._fitted).temperature
+
+    @property
+    def check_(self: Model) -> AdaptationCheck:
+        if self._adapted is None:
+            raise AttributeError(f"this {type(self).__name__} is not adapted: call 'adapt' first")
+        if self._taught is None:
+            return self._adapted.check
+        return replace(self._adapted.check, estimated_accuracy=self._taught.accuracy)
+
+    def partial_fit(self: Model, X: Any, y: Any, classes: Any = None) -> Model:
+        """Learn from more labelled items, of new classes too. They count until the next `fit`.
+
+        `classes` is scikit-learn's list of the labels that may come. It is checked, but not needed.
+        """
+        items = self._check_items(X) if is_fitted(self) else as_items(X, self._kind.takes)[0]
+        names, codes = encode_labels(as_labels(y, len(items)))
+        if classes is not None and (others := set(names.tolist()) - set(classes)):
+            raise ValueError(f"y has labels that are not in classes: {some_of(sorted(others))}")
+        if not is_fitted(self):
+            return self.fit(X, y)
+        if len(items) == 0:
+            raise ValueError("X has no labelled items to learn from")
+        labelled = self._labelled_with(items, names[codes], with_batch=False)
+        self._records = self._teach(labelled, len(items))
+        return self
+
+    @property
+    def _taught(self: Model) -> Taught | None:
+        return self._records.taught
+
+    @property
+    def _batch(self: Model) -> Batch | None:
+        return self._adapted and self._adapted.batch
+
+    def _labelled_with(self: Model, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
+        """Return the labels so far, followed by these."""
+        old = self._taught and self._taught.labelled
+        if len(X) == 0:
+            return old
+        new = Labelled.of(X, y, self.classes_, with_batch)
+        return old.followed_by(new) if old else new
+
+    def _after_adapt(self: Model, X: Any, codes: Ints, **options: Any) -> Records:
+        given = codes != UNLABELLED
+        labelled = self._labelled_with(X[given], self.classes_[codes[given]], with_batch=True)
+        draft = self._holding(self._fitted, self._adapt_to(X, labelled, **options))
+        if labelled is None:
+            return draft._records
+        taught = draft._teach(labelled, given.sum()).taught
+        items, classes = taught.labelled.items(self._kind.takes), self._fitted.layout.classes
+        before, after = (
+            classes[scores.argmax(axis=1)] == taught.labelled.labels
+            for scores in (draft._fitted_scores(items), draft._prior_scores(items))
+        )
+        check = with_evidence(draft._adapted.check, before, after)
+        return Records(self._fitted, replace(draft._adapted, check=check), taught)
+
+    def _unadapted(self: Model) -> Model:
+        draft = self._holding(self._fitted)
+        if self._taught:
+            labelled = self._taught.labelled
+            draft._records = draft._teach(labelled.select(~labelled.with_batch, draft.classes_))
+        return draft
+
+    def _teach(self: Model, labelled: Labelled | None, n_new: int = 0) -> Records:
+        """Return the records after learning from these labels, of which the last few are new."""
+        if not labelled:
+            return Records(self._fitted, self._adapted)
+        batch, inputs = (
+            self._batch,
+            self._inputs(labelled.items(self._kind.takes), labelled.classes),
+        )
+        variance = batch.variance if batch else variance_of(inputs.points, labelled.codes)
+        radii = copy_radii(inputs.points, batch, variance)
+        # The frames of a burst may get different labels, so only a closer copy corrects one.
+        kept = ~superseded(inputs.points, labelled.codes, radii.clip(max=2 * variance * COPY), n_new)
+        classes, labelled = labelled.classes, labelled.select(kept, self._fitted.layout.classes)
+        inputs = inputs[kept]
+        inputs = replace(inputs, priors=inputs.priors[:, np.isin(classes, labelled.classes)])
+        ranks = ranks_in_class(labelled.codes, np.random.default_rng(0))
+        some = np.sort(np.argsort(ranks, kind="stable")[:MOST_LABELS])
+        scale = kernel_scale(variance, len(labelled.classes))
+        process = Process.fit(inputs[some], labelled.codes[some], scale)
+        taught = Taught(labelled, inputs.points, radii[kept], process, float("nan"))
+        if batch:
+            sample = evenly_spaced(len(batch.points), CANDIDATES)
+            priors = self._priors(log_posteriors(batch.posteriors[sample]), labelled.classes)
+            items = Inputs(
+                batch.points[sample].astype(np.float32), batch.coordinates[sample], priors
+            )
+            confidences = taught.probabilities(items).max(axis=1)
+            taught = replace(taught, accuracy=float(confidences.mean()))
+        return Records(self._fitted, self._adapted, taught)
+
+    def _scores(self: Model, X: Any) -> Floats:
+        def scores(part: Any) -> Floats:
+            if self._taught:
+                return log_posteriors(self._taught.probabilities(self._inputs(part, self.classes_)))
+            return self._prior_scores(part)
+
+        return np.concatenate([scores(X[part]) for part in chunks(max(len(X), 1))])
+
+    def _prior_scores(self: Model, X: Any, link: Link | None = None) -> Floats:
+        """Score the fitted classes without labels."""
+        if (batch := self._batch) is None:
+            return self._adapted_scores(X) if self._adapted else self._fitted_scores(X)
+        link = link or batch.link(batch.sphere(self._embed(X)))
+        new, temperature = X[link.is_new], self._fitted.temperature
+        posteriors = batch.posteriors_of(
+            link,
+            softmax(self._adapted_scores(new), axis=1),
+            lambda: softmax(self._fitted_scores(new) / temperature, axis=1),
+        )
+        return log_posteriors(posteriors)
+
+    def _inputs(self: Model, X: Any, classes: Labels) -> Inputs:
+        batch, link, coordinates = self._batch, None, np.empty((len(X), 0), np.float32)
+        sphere = batch.sphere if batch else Sphere(np.zeros(1), HEIGHT)
+        points = sphere(self._embed(X)).astype(np.float32)
+        if batch:
+            link = batch.link(points)
+            coordinates = link.extend(batch.coordinates, 0.0, 1.0)
+        return Inputs(points, coordinates, self._priors(self._prior_scores(X, link), classes))
+
+    def _priors(self: Model, scores: Floats, classes: Labels) -> Floats:
+        priors = np.zeros((len(scores), len(classes)))
+        fitted = np.searchsorted(classes, self._fitted.layout.classes)
+        priors[:, fitted] = softmax(scores / (self._adapted or self._fitted).temperature, axis=1)
+        priors[:, fitted] += 1e-300  # only a class that the model lacks has none
+        return priors
+
+    def _worth_labelling(self: Model, X: Any, n: int, **options: Any) -> Ints:
+        """Choose from one sample of the items after another, until there are `n`."""
+        X, taught = self._check_items(X), self._taught
+        waiting = np.random.default_rng(len(taught.labelled) if taught else 0).permutation(len(X))
+        chosen: list[int] = []
+        while len(chosen) < n and len(waiting):
+            pool, waiting = np.sort(waiting[:CANDIDATES]), waiting[CANDIDATES:]
+            pool = pool[~self._strays(X[pool])]
+            inputs = self._inputs(X[pool], self.classes_)
+            if options:  # such as `among`
+                inputs = replace(inputs, priors=self.predict_proba(X[pool], **options))
+            chosen += pool[self._most_informative(inputs, n - len(chosen))].tolist()
+        return np.array(chosen, dtype=np.int64)
+
+    def _most_informative(self: Model, inputs: Inputs, n: int) -> Ints:
+        free = np.arange(len(inputs.points))
+        if taught := self._taught:
+            free = free[taught.given(inputs) == UNLABELLED]
+            covariance = taught.process.covariance(inputs[free])
+            probabilities = taught.process.probabilities(inputs[free])
+        else:
+            scale = kernel_scale(variance_of(inputs.points, free), len(self.classes_))
+            covariance, probabilities = inputs.kernel(inputs, scale), inputs.priors
+        return free[most_informative(covariance, 1 - probabilities.max(axis=1), n)]
+
+    def _strays(self, X: Any) -> Mask:
+        """Mark the items that measure nothing."""
+        return np.zeros(len(X), dtype=bool)

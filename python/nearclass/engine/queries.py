@@ -1,0 +1,26 @@
+"""Choosing the items whose labels would teach most."""
+
+import numpy as np
+
+from nearclass._checks import Floats, Ints
+from nearclass.engine.process import NOISE
+
+CANDIDATES = 1000  # a sample of this many stands for a larger collection
+
+
+def most_informative(covariance: Floats, doubts: Floats, n: int) -> Ints:
+    """Greedily take the item whose label most reduces the others' variance (Cohn 1996).
+
+    Each counts by its chance of being wrong, in `doubts`. A choice lowers the variance around it
+    whatever the answer will be, which spreads the choices over the collection.
+    """
+    covariance, weights = covariance.astype(np.float32), (doubts + 1e-6).astype(np.float32)
+    reach, chosen = weights @ covariance**2, []
+    for _ in range(min(n, len(doubts))):
+        gains = reach / (covariance.diagonal().clip(0) + NOISE)
+        gains[chosen] = -np.inf
+        chosen.append(best := int(gains.argmax()))
+        column = covariance[best] / np.sqrt(covariance[best, best] + np.float32(NOISE))
+        reach += column * (column * (weights @ column**2) - 2 * (weights * column) @ covariance)
+        covariance -= np.outer(column, column)
+    return np.array(chosen, dtype=np.int64)

@@ -1,0 +1,177 @@
+"""Adapting a model of embeddings: stray rows, copies, known shares and unknown classes."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from nearclass._checks import Floats, Mask
+from nearclass.core.classifier import Fit
+from nearclass.core.estimator import from_adapt
+from nearclass.core.labels import UNLABELLED
+from nearclass.core.statistics import chunks
+from nearclass.engine.accuracy import estimate_accuracy
+from nearclass.engine.batch import Batch, Items, group_means, log_posteriors
+from nearclass.engine.copies import group_copies
+from nearclass.engine.graph import TOO_FEW_ITEMS
+from nearclass.engine.labelled import Labelled
+from nearclass.engine.learner import Learner, Model
+from nearclass.engine.open_set import OpenSet, open_set_scores
+from nearclass.engine.priors import known_shares
+from nearclass.engine.report import AdaptationReport
+from nearclass.trust.check import AdaptationCheck, check_adaptation
+from nearclass.trust.strangers import LEAST_FAMILIARITY
+from nearclass.trust.strays import Extent, batch_strays, set_aside
+from nearclass.trust.temperature import matching_temperature
+
+MOST_ROWS = 10_000  # of a larger batch, a sample is enough
+
+
+@dataclass(frozen=True, eq=False)
+class CalibratedFit(Fit):
+    """Adds the softmax `temperature`, and the `extent` of rows that are no strays.
+
+    Only a model of format 1 has no extent.
+    """
+
+    temperature: float
+    extent: Extent | None
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """A subclass adds the `head` that scores rows. Too small a batch is not kept."""
+
+    extent: Extent | None
+    temperature: float
+    report: AdaptationReport
+    check: AdaptationCheck
+    batch: Batch | None
+    open_set: OpenSet | None
+
+
+class Move(NamedTuple):
+    """What a model made of a batch's items.
+
+    Attributes:
+        head: What it needs to score other rows in the same way.
+        opinions: Other (items, classes) probabilities, by which to judge the `posteriors`.
+    """
+
+    head: Any
+    posteriors: Floats
+    report: AdaptationReport
+    smoothing: float = 0.0
+    opinions: tuple[Floats, ...] = ()
+    open_set: OpenSet | None = None
+
+
+class RowLearner(Learner):
+    """A `Learner` whose items are rows, and which says how its classes move."""
+
+    adaptation_ = from_adapt("report")
+
+    @abstractmethod
+    def _move(
+        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
+    ) -> Move:
+        """Adapt to distinct rows without strays. There are no `items` if they are too few."""
+
+    @abstractmethod
+    def _class_distances(self, X: Floats) -> Floats:
+        """Return the distances by which to tell items of unknown classes."""
+
+    @abstractmethod
+    def _typical_margins(self) -> Floats:
+        """Return each class's usual margin in those, as far as it can be told without a batch."""
+
+    @abstractmethod
+    def _domain_gap(self, X: Floats) -> float: ...
+
+    def adapt(self: Model, X: Any, y: Any = None, *, class_proportions: Any = None) -> Model:
+        """Move the classes towards a batch, starting from the fitted state and the labels so far.
+
+        Args:
+            X: The batch. Classes may be rare in it, or absent.
+            y: Any labels, with None for the rest. They last, as those of `partial_fit` do.
+            class_proportions: If known, a mapping from each class in the batch to its share or
+                count. A class left out is taken to be absent.
+        """
+        X, shares = self._check_items(X), None
+        if class_proportions is not None:
+            is_fitted_class = np.isin(self.classes_, self._fitted.layout.classes)
+            shares = known_shares(class_proportions, self.classes_)[is_fitted_class] + 1e-30
+            shares /= shares.sum()
+        self._records = self._after_adapt(X, self._target_codes(X, y), shares=shares)
+        return self
+
+    def score_samples(self: Model, X: Any) -> Floats:
+        """Score how like some known class each item is: about 1 if typical, and 0 if like none."""
+        X = self._check_items(X)
+        scores = np.concatenate([self._open_set_scores(X[p]) for p in chunks(max(len(X), 1))])
+        return np.where(self._strays(X), 0.0, scores)
+
+    def _adapt_to(
+        self: Model, X: Floats, labelled: Labelled | None, shares: Floats | None = None
+    ) -> Any:
+        fitted, rng = self._fitted, np.random.default_rng(self.random_state)
+        is_stray, extent = batch_strays(X, fitted.extent)
+        X, _ = set_aside(is_stray, X, np.arange(len(X)))
+        X = X[rng.permutation(len(X)) < MOST_ROWS]
+        members = self._embed(X)
+        groups = group_copies(members, fitted.layout.n_classes)
+        X = group_means(X, groups)
+        items = Items.of(self._embed(X), members, groups) if len(X) > TOO_FEW_ITEMS else None
+
+        move = self._holding(fitted)._move(X, items, shares, rng)
+        scores, temperature = log_posteriors(move.posteriors), 1.0
+        if items:
+            accuracy = estimate_accuracy(scores.argmax(axis=1), move.opinions)
+            temperature = matching_temperature(scores, accuracy)
+        before = softmax(self._fitted_scores(X) / fitted.temperature, axis=1)
+        after = softmax(scores / temperature, axis=1)
+        check = replace(
+            check_adaptation(before, after, fitted.layout.classes, self._domain_gap(X)),
+            estimated_accuracy=float(after.max(axis=1).mean()),
+            stayed_put=move.report.step == 0,
+            stray_rows=tuple(np.flatnonzero(is_stray).tolist()),
+        )
+        batch = items and items.batch(move.posteriors, move.smoothing)
+        common = extent, temperature, move.report, check, batch, move.open_set
+        return self._kind.adapted(*common, move.head)
+
+    def _scores(self: Model, X: Floats) -> Floats:
+        scores, is_stray = super()._scores(X), self._strays(X)
+        # A stray row keeps its best guess, but by so little that it has no confidence.
+        is_best = scores[is_stray] == scores[is_stray].max(axis=1, keepdims=True)
+        scores[is_stray] = 1e-9 * self.temperature_ * is_best
+        return scores
+
+    def _open_set_scores(self: Model, X: Floats) -> Floats:
+        if batch := self._batch:
+            link = batch.link(batch.sphere(self._embed(X)))
+            scores = self._adapted.open_set.extend(link, self._class_distances(X[link.is_new]))
+        else:
+            scores = open_set_scores(self._class_distances(X), self._typical_margins())
+        return np.maximum(scores, self._support(X)) if self._taught else scores
+
+    def _strays(self: Model, X: Floats) -> Mask:
+        """Mark the rows that lie outside the source and any batch, and are like no labelled one."""
+        if (extent := self._fitted.extent) is None:
+            return np.zeros(len(X), dtype=bool)
+        batch = self._adapted.extent if self._adapted else None
+        is_stray = extent.excludes(X)
+        if batch and is_stray.any():
+            is_stray[is_stray] = batch.excludes(X[is_stray])
+        if self._taught and is_stray.any():
+            is_stray[is_stray] = self._support(X[is_stray]) < LEAST_FAMILIARITY
+        return is_stray
+
+    def _support(self: Model, X: Floats) -> Floats:
+        """Return the part of each row's variance that the labels explain: 1 if it has one."""
+        inputs = self._inputs(X, self.classes_)
+        is_labelled = self._taught.given(inputs) != UNLABELLED
+        unexplained = self._taught.process.posterior(inputs)[1] / inputs.variances
+        return np.where(is_labelled, 1.0, 1 - unexplained)

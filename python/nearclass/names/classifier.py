@@ -1,0 +1,175 @@
+"""Classes from their names."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from nearclass._checks import Floats, Ints, Labels, check_integer, check_number, some_of
+from nearclass.core.attributes import read_attributes
+from nearclass.core.classifier import Classifier
+from nearclass.core.embeddings import ClassEmbeddings
+from nearclass.core.estimator import Can, Records, declare
+from nearclass.core.layout import Layout
+from nearclass.core.statistics import class_means, unit_length
+from nearclass.engine.batch import Items
+from nearclass.engine.head import TOO_SMALL, SelfTrained, stay_put
+from nearclass.engine.open_set import OpenSet
+from nearclass.engine.rows import CalibratedFit, Move, RowLearner
+from nearclass.names.adaptation import move_names
+from nearclass.trust.strays import Extent
+
+LOGIT_SCALE = 100.0  # CLIP's, for embeddings that do not bring their own
+CLEAR_LEAD = 5.0  # of a known item's class over the next three, in logits
+
+
+@dataclass(frozen=True, eq=False)
+class NameFit(CalibratedFit):
+    """`texts` holds each class's unit text embedding. A row's further columns are extra."""
+
+    texts: Floats
+
+
+@declare(
+    "names",
+    fitted=NameFit,
+    adapted=SelfTrained,
+    method="names",
+    can=Can.NAMES | Can.CHECK | Can.REPORT | Can.FLAG_UNKNOWN | Can.UPDATE,
+)
+class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
+    """The name nearest to each image, in the space of a model such as CLIP or SigLIP.
+
+    `adapt` takes out the batch's leaning towards some names, and then learns each class's look
+    from the batch's surest images. Only the direction of an embedding counts.
+
+    Args:
+        class_embeddings: Each class's text embedding, as from `DeepFeatures.encode_names`. A class
+            may have several, as the rows of an array.
+        logit_scale: What the network multiplies its cosines by. By default it is taken from
+            `encode_names`' result, and is otherwise 100, as in CLIP.
+        extra_columns: How many of the last columns come from a second network. The names do not
+            use them; neighbours and labels do.
+        random_state: Seeds the sample of a large batch.
+
+    Attributes:
+        text_embeddings_: A unit row for each class, or zeros for one that has only examples.
+        adaptation_: How far the last `adapt` moved each class, and why.
+        check_: What it did to its batch's predictions, and how accurate they probably are.
+    """
+
+    def __init__(
+        self,
+        class_embeddings: Any,
+        *,
+        logit_scale: float | None = None,
+        extra_columns: int = 0,
+        random_state: Any = 0,
+    ) -> None:
+        self.class_embeddings = class_embeddings
+        self.logit_scale = logit_scale
+        self.extra_columns = extra_columns
+        self.random_state = random_state
+
+    @property
+    def text_embeddings_(self) -> Floats:
+        named = np.searchsorted(self.classes_, self._fitted.layout.classes)
+        return class_means(self._fitted.texts, named, len(self.classes_))
+
+    def fit(self, X: Any = None, y: Any = None, sample_domain: Any = None) -> "NameClassifier":
+        """Place the classes by their names. Any examples, of some classes or all, are labels."""
+        if X is None and y is None:
+            width = _read(self.class_embeddings)[1].shape[1] + self._n_extra()
+            X, y = np.empty((0, width)), []
+        return super().fit(X, y, sample_domain)
+
+    def _after_fit(self, X: Floats, codes: Ints, layout: Layout) -> Records:
+        draft = self._holding(self._fit(X, codes, layout))
+        labelled = draft._labelled_with(X, layout.classes[codes], with_batch=False)
+        if labelled and len(nameless := np.setdiff1d(labelled.classes, draft.classes_)):
+            message = f"these classes have no embedding, only their examples: {some_of(nameless)}"
+            warnings.warn(message, stacklevel=4)
+        return draft._teach(labelled)
+
+    def _fit(self, X: Floats, codes: Ints, layout: Layout) -> NameFit:
+        names, texts = _read(self.class_embeddings)
+        if layout.n_features != texts.shape[1] + self._n_extra():
+            raise ValueError(
+                f"X has {layout.n_features} features, but class_embeddings has {texts.shape[1]} "
+                f"and extra_columns is {self.extra_columns}: the first columns of X must come from "
+                "the same network as the names"
+            )
+        extent = Extent.of_directions(layout.n_features)
+        return NameFit(replace(layout, classes=names), 1 / self._logit_scale(), extent, texts)
+
+    def _embed(self, X: Floats) -> Floats:
+        parts = [part for part in np.hsplit(X, [self._fitted.texts.shape[1]]) if part.shape[1]]
+        return np.hstack([_directions(part) for part in parts]) / len(parts) ** 0.5
+
+    def _fitted_scores(self, X: Floats) -> Floats:
+        texts = self._fitted.texts
+        return _directions(X[:, : texts.shape[1]]) @ texts.T
+
+    def _adapted_scores(self, X: Floats) -> Floats:
+        logits = self._fitted_scores(X) / self._fitted.temperature
+        return self._records.adapted.head.scores(logits, self._embed(X))
+
+    def _move(
+        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
+    ) -> Move:
+        logits = self._fitted_scores(X) / self._fitted.temperature
+        if items is None:
+            return stay_put(logits, self.classes_, shares, TOO_SMALL)
+        move = move_names(logits, self._embed(X), items.graph, self.classes_, shares, rng)
+        open_set = OpenSet.of(self._distances(X, move.head.offsets), items.graph)
+        # A cluster lends its certainty to every image near it, so take that from the unfamiliar.
+        posteriors = normalize(move.posteriors ** open_set.scores.clip(0.05, 1)[:, None], "l1")
+        return move._replace(posteriors=posteriors, open_set=open_set)
+
+    def _class_distances(self, X: Floats) -> Floats:
+        return self._distances(X, self._adapted.head.offsets if self._adapted else 0.0)
+
+    def _distances(self, X: Floats, offsets: Floats | float) -> Floats:
+        return 1 - self._fitted_scores(X) + offsets * self._fitted.temperature
+
+    def _typical_margins(self) -> Floats:
+        return np.full(len(self._fitted.texts), CLEAR_LEAD * self._fitted.temperature)
+
+    def _domain_gap(self, X: Floats) -> float:
+        return float("nan")  # names come from no domain
+
+    def _n_extra(self) -> int:
+        return check_integer(self.extra_columns, "extra_columns", 0)
+
+    def _logit_scale(self) -> float:
+        if self.logit_scale is not None:
+            return check_number(self.logit_scale, "logit_scale", 1e-6)
+        if isinstance(self.class_embeddings, ClassEmbeddings):
+            return self.class_embeddings.logit_scale
+        return LOGIT_SCALE
+
+
+def _directions(X: Floats) -> Floats:
+    largest = np.abs(X).max(axis=1, keepdims=True).astype(np.float64)  # so no square overflows
+    return unit_length(X / np.where(largest > 0, largest, 1))
+
+
+def _read(class_embeddings: Any) -> tuple[Labels, Floats]:
+    """Return the sorted classes, and the mean direction of each one's embeddings."""
+    classes, rows, owners = read_attributes(class_embeddings, "class_embeddings", "numbers")
+    if len(classes) < 2:
+        raise ValueError(f"only the class {some_of(classes)} is named: at least 2 are needed")
+    texts = unit_length(class_means(unit_length(rows), owners, len(classes)))
+    if len(empty := classes[~texts.any(axis=1)]):
+        raise ValueError(f"class_embeddings has only zeros for {some_of(empty)}")
+    _, groups, sizes = np.unique(
+        texts.round(6) + 0.0, axis=0, return_inverse=True, return_counts=True
+    )
+    if len(twins := classes[sizes[groups.ravel()] > 1]):
+        raise ValueError(
+            f"these classes have the same embedding as another: {some_of(twins)}. "
+            "Describe them in words that differ"
+        )
+    return classes, texts

@@ -1,1 +1,0 @@
-"""Classes placed by the text embeddings of their names."""
