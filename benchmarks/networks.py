@@ -8,12 +8,13 @@ import numpy as np
 
 import nearclass as nc
 from nearclass.core.statistics import unit_length
-from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
+from nearclass.features.deep import DEFAULT_MODEL
 
 from . import data
 from .measure import best_seconds, in_unit
+from .text_networks import SIGLIP
 
-MODELS = {"DINOv2-small": (DEFAULT_MODEL, 64), "SigLIP": (DEFAULT_TEXT_MODEL, 32)}  # and photos
+MODELS = {"DINOv2-small": (DEFAULT_MODEL, 64), "SigLIP": (SIGLIP, 32)}  # and photos
 
 Figures = dict[str, dict[str, float]]
 

@@ -5,11 +5,12 @@ import nearclass as nc
 from nearclass.core.estimator import Records
 from nearclass.core.statistics import unit_length
 from nearclass.features import DeepFeatures, ImageClassifier
-from nearclass.features.deep import DEFAULT_TEXT_MODEL, Weights
+from nearclass.features.deep import Weights
 from nearclass.features.sentences import as_words, sentences_of
 from toy_images import PATTERNS, toy_image, write_network
 from toy_names import write_clip
 
+SIGLIP = "google/siglip-base-patch16-224"  # half the download of SigLIP 2
 IMAGES = [toy_image(pattern, 0) for pattern in PATTERNS]
 
 
@@ -73,6 +74,23 @@ def test_clip_agrees_with_transformers_and_averages_unit_vectors(clip):
     np.testing.assert_allclose([*both.values()], mean, atol=1e-4)
 
 
+def test_siglip_2_reads_lower_case_padded_to_64_tokens(tmp_path):
+    """Its tokenizer, unlike SigLIP's and CLIP's, keeps capitals and states no length."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    tokens = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "A", "a", "b"]
+    vocabulary = {token: n for n, token in enumerate(tokens)}
+    as_published = {"padding_side": "right", "model_input_names": ["input_ids"]}
+    transformers.GemmaTokenizer(vocabulary, [], **as_published).save_pretrained(tmp_path)
+    tower = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    config = transformers.SiglipConfig(text_config=tower, vision_config=tower)
+    (model := transformers.SiglipModel(config).requires_grad_(False)).save_pretrained(tmp_path)
+
+    found = DeepFeatures(tmp_path).encode_names(["Ab"], templates="{}")["Ab"]
+    ids = torch.tensor([[vocabulary["a"], vocabulary["b"], *[vocabulary["<pad>"]] * 62]])
+    expected = model.get_text_features(input_ids=ids).pooler_output[0]
+    np.testing.assert_allclose(found, expected / expected.norm(), atol=1e-5)
+
+
 def test_a_saved_model_predicts_without_the_text_tower(clip, tmp_path, monkeypatch):
     network = DeepFeatures(clip)
     model = ImageClassifier(network, nc.NameClassifier(network.encode_names(PATTERNS))).fit()
@@ -105,11 +123,11 @@ def test_the_real_siglip_agrees_with_transformers(data_dir):
     pytest.importorskip("transformers")
     names = ["desk_chair", "desk_lamp", "mobile_phone", "phone"]
     paths = [nc.io.list_images(data_dir / "office31/webcam" / name).paths[0] for name in names]
-    network = DeepFeatures(DEFAULT_TEXT_MODEL, precision="float32")
+    network = DeepFeatures(SIGLIP, precision="float32")
     texts = network.encode_names(names, templates=["This is a photo of a {}."])
     model, X = nc.NameClassifier(texts).fit(), network.transform(paths)
     logits = transformers_own(
-        DEFAULT_TEXT_MODEL,
+        SIGLIP,
         [f"This is a photo of a {name.replace('_', ' ')}." for name in names],
         [nc.io.read_image(path) for path in paths],
         padding="max_length",

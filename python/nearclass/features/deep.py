@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearclass._checks import Floats, check_choice
+from nearclass._checks import check_choice
 from nearclass.core.embeddings import ClassEmbeddings
 from nearclass.core.estimator import (
     Can,
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 DEFAULT_MODEL = "facebook/dinov2-small"
-DEFAULT_TEXT_MODEL = "google/siglip-base-patch16-224"
+DEFAULT_TEXT_MODEL = "google/siglip2-base-patch16-224"
 
 _IMAGES_CHECKED = 2
 
@@ -146,11 +146,6 @@ class DeepFeatures(Extractor):
             "any_pooler": network.untrained.random_pooler,
         }
         return not any(matters[key] and mine[key] != theirs[key] for key in matters)
-
-    def _collect(self, bags: list[Floats]) -> Any:
-        if self.output == "patches":
-            return bags
-        return np.concatenate(bags) if bags else np.empty((0, 0), np.float32)
 
     def _describe_each(self, images: Iterable["Image"]) -> Iterator[Description]:
         images, sizes = iter(images), deque[tuple[int, int]]()

@@ -130,7 +130,7 @@ class Network:
         return np.minimum(np.array([crop["width"], crop["height"]]) / resized, 1)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # `JoinedFeatures` runs two by turns
 def load_network(name: str, revision: str, device: str | None) -> Network:
     """Load a model's image half once per process."""
     processor = from_pretrained("AutoImageProcessor", name, revision, "a vision model")

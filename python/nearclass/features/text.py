@@ -23,7 +23,7 @@ def encode_sentences(
     ):
         raise ValueError(
             f"{name!r} has no text tower, so it cannot read names: use a CLIP or SigLIP model, "
-            "such as google/siglip-base-patch16-224"
+            "such as google/siglip2-base-patch16-224"
         )
     model = on_device(model, device)
     tokenizer = from_pretrained("AutoTokenizer", name, revision, "a tokenizer")
