@@ -13,7 +13,7 @@ import pytest
 
 import nearclass as nc
 from nearclass.cli import main
-from nearclass.features.deep import DEFAULT_TEXT_MODEL
+from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from public_surface import public_surface
 from toy_images import PATTERNS, write_domain, write_network
 from toy_models import ATTRIBUTES, toy_rows
@@ -33,10 +33,11 @@ def accept_the_guesses(table):
     table.write_text("item,label\n" + "".join(f"{row['item']},{row['guess']}\n" for row in rows))
 
 
-def follow(page, network=DEFAULT_TEXT_MODEL):
+def follow(page, stand_ins=()):
     """Run a page's commands and Python; return the labels that each of the two arrived at."""
     text, names = (DOCS / page).read_text(encoding="utf-8"), {}
-    text = text.replace(DEFAULT_TEXT_MODEL, network)
+    for network, stand_in in stand_ins:
+        text = text.replace(network, stand_in)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)
@@ -53,12 +54,15 @@ def follow(page, network=DEFAULT_TEXT_MODEL):
 def test_the_names_tutorial(monkeypatch):
     network = str(write_clip(Path("network").resolve(), names := ["glass", "paper", "metal"]))
     monkeypatch.setattr("nearclass.cli.sources.DEFAULT_TEXT_MODEL", network)
+    second = str(write_network(Path("second").resolve(), "resnet"))
+    monkeypatch.setattr("nearclass.cli.sources.DEFAULT_MODEL", second)
     write_domain(Path("examples"), 1, names=names[:2])
     Path("photos").mkdir()
     for n, path in enumerate(nc.io.list_images(write_domain(Path("made"), 3, seed=1)).paths):
         shutil.copy(path, f"photos/IMG_{n:04}.jpg")
     Path("classes.csv").write_text("class,description\nglass,a jar\npaper,a box\nmetal,a can\n")
-    from_commands, from_python = follow("tutorial-names.md", network)
+    stand_ins = [(DEFAULT_TEXT_MODEL, network), (DEFAULT_MODEL, second)]
+    from_commands, from_python = follow("tutorial-names.md", stand_ins)
     assert from_commands == from_python
     assert from_python[1] == "metal"
     for folder in ("sorted", "sorted-again"):

@@ -1,5 +1,7 @@
 """`fit --names`, `embed`, and several sources."""
 
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +19,15 @@ def clip(tmp_path_factory):
     return write_clip(tmp_path_factory.mktemp("clip") / "clip")
 
 
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    return write_network(tmp_path_factory.mktemp("resnet"), "resnet")
+
+
 @pytest.fixture(autouse=True)
-def photos(cli, clip, monkeypatch):
+def photos(cli, clip, resnet, monkeypatch):
     monkeypatch.setattr("nearclass.cli.sources.DEFAULT_TEXT_MODEL", str(clip))
+    monkeypatch.setattr("nearclass.cli.sources.DEFAULT_MODEL", str(resnet))
     write_domain(Path("photos"), 3)
 
 
@@ -29,6 +37,63 @@ def test_names_come_as_a_list_a_file_a_table_or_folders(cli, names):
     Path("names.csv").write_text("class,description\ndots,Dots\nrings,\nsquares,squares_\n")
     assert "names of 3 classes" in cli(f"fit --names {names} --adapt photos -o m.npz").err
     assert cli("predict m.npz photos --flag-unknown").column("label") == TRUTH
+
+
+def test_names_get_two_networks_unless_one_is_asked_for(cli, clip):
+    for option, expected in (("", (28, 16)), (f"--features {clip}", (12, 0))):
+        cli(f"fit --names photos {option} --adapt photos -o m.npz")
+        classifier = nc.load("m.npz").classifier_
+        assert (classifier.n_features_in_, classifier.extra_columns) == expected
+
+
+def test_the_precision_reaches_both_networks(cli, clip, resnet, monkeypatch):
+    monkeypatch.setenv("NEARCLASS_CACHE", "empty")
+    monkeypatch.setattr("nearclass.features.runtimes.fastest", None)
+    cli("fit --names photos --adapt photos --precision float32 -o m.npz")
+    cli(f"embed photos --features {resnet} --features {clip} --precision float32 -o p.npz")
+    assert nc.load("m.npz").extractor_.precision == "float32"
+
+
+@pytest.mark.parametrize("examples", ["", "photos"])
+@pytest.mark.parametrize(("n_networks", "extra_columns"), [(1, 0), (2, 12)])
+def test_an_embedded_batch_brings_its_own_networks(cli, clip, examples, n_networks, extra_columns):
+    other = shutil.copytree(clip, Path("other").resolve())
+    cli(f"embed photos {f'--features {other} ' * n_networks} -o p.npz")
+    result = cli(f"fit {examples} --names photos --adapt p.npz -o m.npz")
+    assert f"Using NameClassifier on {other} " in result.err
+    assert nc.load("m.npz").classifier_.extra_columns == extra_columns
+    assert cli("predict m.npz photos").column("label") == TRUTH
+
+
+@pytest.mark.parametrize(
+    "data", ["--adapt bare.npz", "bare.npz", "photos --adapt bare.npz", "bare.npz --adapt p.npz"]
+)
+def test_names_are_never_read_by_a_guessed_network(cli, clip, data):
+    cli(f"embed photos --features {clip} -o p.npz")
+    np.savez("bare.npz", X=nc.io.read_features("p.npz").features, y=TRUTH)
+    error = cli(f"fit --names photos {data} -o m.npz", code=1).err
+    assert re.search("bare.npz does not say which network.*--features", error)
+    cli(f"fit --names photos {data} --features {clip} -o m.npz")
+    assert cli("predict m.npz bare.npz").column("label") == TRUTH
+
+
+def test_a_model_of_two_networks_takes_only_files_of_the_same_two(cli, clip, resnet):
+    cli("fit --names photos -o m.npz")
+    for networks in ([clip], [resnet, clip], [clip, write_network(Path("as-wide"))]):
+        cli(f"embed photos {' '.join(f'--features {one}' for one in networks)} -o p.npz")
+        assert "not made as the model's" in cli("predict m.npz p.npz", code=1).err
+    result = cli(f"fit --names photos --features {clip} --adapt p.npz -o m.npz", code=1)
+    assert "as-wide embeddings already" in result.err
+
+
+def test_what_cannot_be_joined_is_refused(cli, clip):
+    pytest.importorskip("cv2")
+    for options, message in [
+        ("--features sift", "only networks' embeddings can be joined"),
+        (f"--features {clip} --method nbnn", "only networks' embeddings can be joined"),
+        (f"--features {clip} --features {clip}", "one or two networks, not 3"),
+    ]:
+        assert message in cli(f"fit photos --features {clip} {options} -o m.npz", code=1).err
 
 
 def test_templates_reach_the_network(cli, clip):
@@ -58,9 +123,11 @@ def test_several_tables_are_joined_by_their_columns_names(cli):
     assert "two.csv lacks columns" in cli("fit one.csv two.csv -o m.npz", code=1).err
 
 
-def test_every_command_reads_an_embedded_file_as_it_reads_the_folder(cli, clip):
+def test_every_command_reads_an_embedded_file_as_it_reads_the_folder(cli, clip, resnet):
     Path("photos/dots/broken.png").write_text("no image")
-    assert "dots/broken.png" in cli(f"embed photos --features {clip} -o p.npz").err
+    assert (
+        "dots/broken.png" in cli(f"embed photos --features {clip} --features {resnet} -o p.npz").err
+    )
     Path("photos/dots/broken.png").unlink()
     Path("few.csv").write_text("item,label\ndots/0.png,rings\n")
     outputs = []

@@ -82,9 +82,11 @@ def add_unknown_options(parser: argparse.ArgumentParser, action: str) -> None:
 def add_features_option(parser: argparse.ArgumentParser, default: str = "") -> None:
     parser.add_argument(
         "--features",
+        action="append",
         metavar="NAME",
-        help=f"sift, surf, or a Hugging Face model's name or folder (default: {default}"
-        "facebook/dinov2-small if the deep extra is installed, else sift)",
+        help="sift, surf, or a Hugging Face model's name or folder; given twice, two networks side "
+        f"by side, of which the first reads any names (default: {default}facebook/dinov2-small if "
+        "the deep extra is installed, else sift)",
     )
     parser.add_argument(
         "--precision",

@@ -13,7 +13,8 @@ def add_parser(subparsers: Any) -> None:
         "embed",
         "extract features once, into a file that every command reads",
         "catalogue/ -o catalogue.npz",
-        "photos/ --features google/siglip-base-patch16-224 -o photos.npz",
+        "photos/ --features google/siglip2-base-patch16-224 --features facebook/dinov2-small "
+        "-o for-names.npz",
     )
     parser.add_argument(
         "images", type=Path, metavar="IMAGES", help="a folder; any class folders give the labels"
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     files.check_output(args.output, args.images, args.labels, *files.network_files(args.features))
     source = Input.open(args.images, files.reading_options(args), labels=args.labels)
     images, labels = source.content, args.labels and source.labels()
-    extractor = routes.choose_extractor(args.features, None)
+    extractor = routes.extractor_for(args.features, None)
     routes.set_precision(extractor, args.precision)
     with common.default_workers(extractor, len(images.items)):
         data = embed(extractor, images, args.output, labels=labels, progress=common.show_progress())

@@ -57,10 +57,10 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
         outputs.check_output(path, (file for one in inputs if one for file in _files_of(one)))
 
 
-def network_files(features: str | None) -> list[Path]:
-    """Return the files of a network, if --features names its folder."""
-    folder = Path(features or "")
-    return list(folder.iterdir()) if features and folder.is_dir() else []
+def network_files(features: list[str] | None) -> list[Path]:
+    """Return the files of the networks whose folders --features names."""
+    folders = (Path(name) for name in features or [] if name and Path(name).is_dir())
+    return [file for folder in folders for file in folder.iterdir()]
 
 
 def _files_of(path: Path) -> Iterator[Path]:

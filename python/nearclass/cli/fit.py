@@ -51,7 +51,9 @@ def add_parser(subparsers: Any) -> None:
         metavar="TABLE",
         help="for zero-shot: a row of numbers for every class, with or without images",
     )
-    common.add_features_option(parser, "google/siglip-base-patch16-224 with --names; ")
+    common.add_features_option(
+        parser, "with --names, google/siglip2-base-patch16-224 and facebook/dinov2-small; without, "
+    )
     parser.add_argument(
         "--method",
         type=routes.method_name,
@@ -86,24 +88,27 @@ def run(args: argparse.Namespace) -> None:
     inputs, labels = sources.labelled(args.labelled, args.labels, options)
     if inputs:  # they had the columns that the options name, and the other files need not
         options = options.where_present()
-    where, descriptions = ", ".join(map(str, args.labelled)), None
+    where, attributes = ", ".join(map(str, args.labelled)), None
     if args.attributes:
         general = options.without_positions()
-        descriptions = attributes_in(args.attributes, general, isinstance(labels[0], int), labels)
-        labels = as_classes(labels, descriptions, where, args.attributes)
+        attributes = attributes_in(args.attributes, general, isinstance(labels[0], int), labels)
+        labels = as_classes(labels, attributes, where, args.attributes)
     if names:
         labels = as_old_or_new_classes(labels, list(names))
     else:
         _check_classes(labels, where)
 
-    # With names alone, it is the batch that says which network its features come from.
-    is_telling = not inputs and args.adapt and args.adapt.is_file()
-    telling = [Input.open(args.adapt, options, labels=args.target_labels)] if is_telling else inputs
-    extractor, kind = sources.choose_route(telling, args.features, kind)
+    # Names must be read by the network that made the batch, so its file has a say too.
+    is_telling = names and args.adapt and args.adapt.is_file()
+    batch = [Input.open(args.adapt, options, labels=args.target_labels)] if is_telling else []
+    extractor, kind = sources.choose_route(inputs + batch, args.features, kind)
     routes.set_precision(extractor, args.precision)
     if names:
-        descriptions = sources.encode_names(extractor, names, args.template)
-    model = Model(routes.make_classifier(kind, descriptions, args.set), extractor)
+        classifier = sources.name_classifier(kind, extractor, names, args.template)
+    else:
+        classifier = kind.estimator() if attributes is None else kind.estimator(attributes)
+    routes.apply_settings(classifier, args.set)
+    model = Model(classifier, extractor)
     what = extractor._summary if extractor else f"the features in {where}"
     say(f"Using {kind.estimator.__name__} on {what}")
     _fit(model, *sources.joined(inputs, labels, model), args.set)

@@ -35,8 +35,26 @@ def method_name(text: str) -> str:
     raise argparse.ArgumentTypeError(f"must be one of {', '.join(methods())}, not {text!r}")
 
 
+def extractor_for(features: list[str] | None, kind: "Kind | None") -> "Extractor":
+    """Return what --features asks for. `kind` is None where any method would do."""
+    from nearclass.features import DeepFeatures, JoinedFeatures
+
+    if not features or len(features) == 1:
+        return choose_extractor(features[0] if features else None, kind)
+    if len(features) > 2:
+        raise ValueError(f"--features names one or two networks, not {len(features)}")
+    extractors = [choose_extractor(name, kind) for name in features]
+    models = [e.model for e in extractors if isinstance(e, DeepFeatures) and e._gives == "rows"]
+    if len(models) < 2:
+        raise ValueError(
+            "only networks' embeddings can be joined: give --features once for sift, for surf, or "
+            "for a method that takes local descriptors"
+        )
+    return JoinedFeatures(*models).fit()
+
+
 def choose_extractor(features: str | None, kind: "Kind | None") -> "Extractor":
-    """Return the extractor for images. `kind` is None where any method would do."""
+    """Return the extractor of this name, or else the best that is installed."""
     from nearclass.features import SURF, DeepFeatures, RootSIFT
 
     has_deep, has_sift = _installed("torch", "transformers", "PIL"), _installed("cv2", "PIL")
@@ -72,9 +90,10 @@ def set_precision(extractor: "Extractor | None", precision: str | None) -> None:
         extractor.set_params(precision=precision)
 
 
-def make_classifier(kind: "Kind", descriptions: Any, settings: list[str]) -> Any:
-    """Build the method's estimator, from any attributes or embeddings and NAME=VALUE settings."""
-    classifier = kind.estimator(*([] if descriptions is None else [descriptions]))
+def apply_settings(classifier: Any, settings: list[str]) -> None:
+    """Set the parameters that --set gives as NAME=VALUE."""
+    from nearclass.core.estimator import kind_of
+
     known = sorted(
         set(classifier.get_params()) - {"class_attributes", "class_embeddings", "progress"}
     )
@@ -82,7 +101,7 @@ def make_classifier(kind: "Kind", descriptions: Any, settings: list[str]) -> Any
         name, equals, text = setting.partition("=")
         if not equals or name not in known:
             raise ValueError(
-                f"--set {setting}: {kind.method} takes NAME=VALUE for "
+                f"--set {setting}: {kind_of(classifier).method} takes NAME=VALUE for "
                 f"{', '.join(known) or 'nothing'}"
             )
         try:
@@ -90,7 +109,6 @@ def make_classifier(kind: "Kind", descriptions: Any, settings: list[str]) -> Any
         except (ValueError, SyntaxError):
             value = text
         classifier.set_params(**{name: value})
-    return classifier
 
 
 def _installed(*modules: str) -> bool:

@@ -11,8 +11,8 @@ from nearclass.cli.common import say
 from nearclass.cli.inputs import Input, Model
 from nearclass.core.estimator import Can, Kind
 from nearclass.core.layout import NamedRows
-from nearclass.features import DeepFeatures, Extractor
-from nearclass.features.deep import DEFAULT_TEXT_MODEL
+from nearclass.features import DeepFeatures, Extractor, JoinedFeatures
+from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from nearclass.io import FeatureSet
 from nearclass.io.joins import as_old_or_new_classes, in_order
 from nearclass.io.leaks import without_leaks
@@ -38,21 +38,24 @@ def labelled(
 
 
 def choose_route(
-    inputs: list[Input], features: str | None, kind: Kind | None
+    inputs: list[Input], features: list[str] | None, kind: Kind | None
 ) -> tuple[Extractor | None, Kind]:
     """Return the extractor, if images can be described as these inputs are, and the method."""
     files = [(one.path, one.content) for one in inputs if isinstance(one.content, FeatureSet)]
     maker = next(filter(None, (recorded_extractor(content) for _, content in files)), None)
     has_names = kind is not None and Can.NAMES in kind.can
+    if has_names and not features:
+        _require_networks(files)
     if not files or (has_names and not maker):
-        features = features or (DEFAULT_TEXT_MODEL if has_names else None)
-        extractor = routes.choose_extractor(features, kind)
+        default = [DEFAULT_TEXT_MODEL, DEFAULT_MODEL] if has_names else None
+        extractor = routes.extractor_for(features or default, kind)
         if files:
-            say(f"Taking {files[0][0]} to hold {extractor._summary}; see --features")
+            say(f"Taking {files[0][0]} to hold {extractor._summary}")
         return extractor, kind or routes.recommended(extractor._gives)
     path, content = files[0]
-    if features and not (maker and maker._is_like(routes.choose_extractor(features, kind))):
-        raise ValueError(f"--features is for images, and {path} holds features already")
+    if features and not (maker and maker._is_like(routes.extractor_for(features, kind))):
+        held = maker._summary if maker else "features"
+        raise ValueError(f"--features is for images, and {path} holds {held} already")
     if len(files) < len(inputs) and not maker:
         raise ValueError(
             f"{path} does not say how its features were made, so images cannot join it: "
@@ -64,10 +67,26 @@ def choose_route(
     return maker, kind or routes.recommended("bags" if has_bags else "rows")
 
 
-def encode_names(extractor: Extractor | None, names: Any, templates: list[str] | None) -> Any:
-    if not isinstance(extractor, DeepFeatures):
+def _require_networks(files: list[tuple[Path, FeatureSet]]) -> None:
+    """A width tells nothing: SigLIP's rows would fit SigLIP 2's names, and get random labels."""
+    for path, content in files:
+        if not content.extractor:
+            raise ValueError(
+                f"{path} does not say which network made it, and the same one must read the names: "
+                "name it, as in --features google/siglip-base-patch16-224"
+            )
+
+
+def name_classifier(
+    kind: Kind, extractor: Extractor | None, names: Any, templates: list[str] | None
+) -> Any:
+    """Build the method's estimator, with the names as the extractor's first network reads them."""
+    if not isinstance(extractor, (DeepFeatures, JoinedFeatures)):
         raise ValueError(f"--names needs a CLIP or SigLIP model, such as {DEFAULT_TEXT_MODEL}")
-    return extractor.encode_names(names, templates=templates)
+    classifier = kind.estimator(extractor.encode_names(names, templates=templates))
+    if isinstance(extractor, JoinedFeatures):
+        classifier.set_params(extra_columns=extractor.extra_columns_)
+    return classifier
 
 
 def joined(inputs: list[Input], labels: list[Any], model: Model) -> tuple[Any, Any, list[str]]:
