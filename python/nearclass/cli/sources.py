@@ -73,7 +73,8 @@ def _require_networks(files: list[tuple[Path, FeatureSet]]) -> None:
         if not content.extractor:
             raise ValueError(
                 f"{path} does not say which network made it, and the same one must read the names: "
-                "name it, as in --features google/siglip-base-patch16-224"
+                "name it with --features, such as google/siglip-base-patch16-224 for SigLIP or "
+                "google/siglip2-base-patch16-224 for SigLIP 2"
             )
 
 
