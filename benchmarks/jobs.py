@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 import nearclass as nc
-from nearclass.engine import graph, process
+from nearclass.engine import graph, kernel, process
 
 from .embeddings import Array, print_table
 
@@ -28,11 +28,13 @@ SHOWN = [0, 2, 4, 8]  # the budgets of the tables
 DRAWS = 5  # of anything random
 VARIED = {
     (process, "NOISE"): (0.03, 0.3),
-    (process, "DECAY"): (0.2, 0.8),
-    (process, "VOTE"): (0.0, 0.5),
+    (kernel, "DECAY"): (0.2, 0.8),
+    (process, "SOFTNESS"): (0.25, 1.0),
     (process, "FADING"): (3, 1000),
-    (process, "TEMPERATURE"): (0.1, 0.22),
-    (process, "TEMPERATURE_SPREAD"): (0.1, 2.0),
+    (process, "HORIZON"): (1.0, 1000),
+    (process, "FLOOR"): (0.03, 1.0),
+    (process, "SHARPNESS"): (1.0, 1.7),
+    (process, "SHARPNESS_SPREAD"): (0.01, 2.0),
     (graph, "DIFFUSION"): (0.7, 0.97),
     (graph, "MODES"): (32, 512),
 }

@@ -9,12 +9,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from nearclass.zeroshot.names import constants
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
 import nearclass as nc
 from nearclass.features.deep import DEFAULT_TEXT_MODEL
-from nearclass.zeroshot.names import constants
 
 from .embeddings import draw_rows, print_table
 from .shift_data import UNEVEN, Array, Task, read_domain, uneven_batch

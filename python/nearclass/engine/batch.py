@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearclass._checks import Floats, Ints
+from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.statistics import class_means, root_mean_square, squared_lengths, unit_length
 from nearclass.engine.graph import NEIGHBOURS, Graph, affinities, edges
 from nearclass.search import Index
@@ -44,14 +44,14 @@ class Link:
 
     Attributes:
         items: The item that each row is a copy of, or -1.
-        weights: (rows, items). A row's sum to 1 if it is like the batch, and fall to 0 if not.
+        weights: (new rows, items). They sum to 1 for a row like the batch, and to 0 for none.
     """
 
     items: Ints
     weights: csr_array
 
     @property
-    def is_new(self) -> np.ndarray:
+    def is_new(self) -> Mask:
         return self.items < 0
 
     def extend(self, stored: Floats, own: Floats | float, smoothing: float) -> Floats:
@@ -59,7 +59,7 @@ class Link:
 
         `own` holds the values that the new rows have by themselves.
         """
-        values, weights = stored[self.items], smoothing * self.weights[self.is_new]
+        values, weights = stored[self.items], smoothing * self.weights
         values[self.is_new] = (1 - weights.sum(axis=1))[:, None] * own + weights @ stored
         return values
 
@@ -96,13 +96,16 @@ class Batch:
         return max(1 - float((self.points.mean(axis=0, dtype=np.float32) ** 2).sum()), ROUNDING)
 
     def link(self, points: Floats) -> Link:
-        squares, neighbours = self.index.search(points, min(NEIGHBOURS, len(self.points)))
-        weights, nearest = affinities(squares), neighbours[:, 0]
+        items = np.array([self._places.get(key, -1) for key in _keys(points)], dtype=np.int64)
+        points, k = points[items < 0], min(NEIGHBOURS, len(self.points))
+        squares, neighbours = self.index.search(points, k)
+        is_new = squares[:, 0] > self.radii[neighbours[:, 0]]
+        items[items < 0] = np.where(is_new, -1, neighbours[:, 0])
+        weights = affinities(squares[is_new])
         weights /= np.maximum(weights.sum(axis=1, keepdims=True), self.degree)
         # A direction alone can hide that a row lies far outside the batch; its elevation shows it.
-        weights *= np.minimum((points[:, -1:] + 1e-9) / (self._least_elevation + 1e-9), 1) ** 2
-        items = np.where(squares[:, 0] <= self.radii[nearest], nearest, -1)
-        return Link(items, edges(weights, neighbours, len(self.points)))
+        weights *= np.minimum((points[is_new, -1:] + 1e-9) / (self._least_elevation + 1e-9), 1) ** 2
+        return Link(items, edges(weights, neighbours[is_new], len(self.points)))
 
     def posteriors_of(self, link: Link, own: Floats, fitted: Callable[[], Floats]) -> Floats:
         """Extend the posteriors, given the new rows' `own` and the `fitted` model's for them.
@@ -113,10 +116,15 @@ class Batch:
         posteriors = link.extend(self.posteriors, own, self.smoothing)
         if not self._absence.any():
             return posteriors
-        unlike = 1 - link.weights[link.is_new].sum(axis=1)[:, None]
+        unlike = 1 - link.weights.sum(axis=1)[:, None]
         kept = (2 * unlike).clip(0, 1) * self._absence * fitted()
         posteriors[link.is_new] = kept + (1 - kept.sum(axis=1))[:, None] * posteriors[link.is_new]
         return posteriors
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        """Finds the batch's own rows without a search."""
+        return {key: item for item, key in enumerate(_keys(self.points))}
 
     @cached_property
     def _least_elevation(self) -> float:
@@ -155,6 +163,10 @@ class Items:
             posteriors=posteriors,
             smoothing=smoothing,
         )
+
+
+def _keys(points: Floats) -> list[int]:
+    return [hash(point.tobytes()) for point in points.astype(np.float16)]
 
 
 def group_means(rows: Floats, groups: Ints) -> Floats:

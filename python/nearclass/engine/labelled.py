@@ -1,6 +1,6 @@
 """The items that a person has labelled, and recognising them when they come again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,12 +61,15 @@ class Labelled:
             np.append(self.with_batch, later.with_batch),
         )
 
-    def select(self, kept: Mask, fitted_classes: Labels) -> "Labelled":
-        """A class that only labels brought goes with the last of them."""
+    def select(self, kept: Mask) -> "Labelled":
         sizes = np.diff(self.offsets)
-        classes, _, codes = merge_classes(fitted_classes, self.labels[kept])
-        rows = self.rows[np.repeat(kept, sizes)]
-        return Labelled(classes, rows, offsets_of(sizes[kept]), codes, self.with_batch[kept])
+        rows, offsets = self.rows[np.repeat(kept, sizes)], offsets_of(sizes[kept])
+        return Labelled(self.classes, rows, offsets, self.codes[kept], self.with_batch[kept])
+
+    def among(self, fitted_classes: Labels) -> "Labelled":
+        """Count the classes anew. One that only labels brought goes with the last of them."""
+        classes, _, codes = merge_classes(fitted_classes, self.labels)
+        return replace(self, classes=classes, codes=codes)
 
 
 def variance_of(points: Floats, codes: Ints) -> float:
@@ -93,13 +96,15 @@ def copy_radii(points: Floats, batch: Batch | None, variance: float) -> Floats:
     return np.clip(second / 4, ROUNDING, 2 * variance * BURST)
 
 
-def superseded(points: Floats, codes: Ints, radii: Floats, n_new: int) -> Mask:
+def superseded(points: Floats, codes: Ints, radii: Floats, variance: float, n_new: int) -> Mask:
     """Mark the earlier labels that one of the last `n_new` repeats exactly, or corrects."""
     old, new = np.split(np.arange(len(points)), [len(points) - n_new])
     is_superseded = np.zeros(len(points), dtype=bool)
     if len(old) and len(new):
         squares, nearest = (found[:, 0] for found in knn(points[old], points[new]))
-        is_corrected = (squares <= radii[old]) & (codes[old] != codes[new][nearest])
+        # The frames of a burst may get different labels, so only a closer copy corrects one.
+        is_copy = squares <= radii[old].clip(max=2 * variance * COPY)
+        is_corrected = is_copy & (codes[old] != codes[new][nearest])
         is_superseded[old] = is_corrected | (squares <= ROUNDING**2)
     return is_superseded
 

@@ -1,8 +1,8 @@
 """Learning from labels, for a classifier that supplies its scores and an embedding."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -11,44 +11,15 @@ from nearclass._checks import Floats, Ints, Labels, Mask, some_of
 from nearclass.core.estimator import Records, is_fitted
 from nearclass.core.labels import UNLABELLED, as_labels, encode_labels
 from nearclass.core.layout import as_items
-from nearclass.core.statistics import chunks, evenly_spaced, ranks_in_class
+from nearclass.core.statistics import chunks, evenly_spaced
 from nearclass.engine.batch import HEIGHT, Batch, Link, Sphere, log_posteriors
-from nearclass.engine.copies import COPY
-from nearclass.engine.labelled import Labelled, copy_radii, recognise, superseded, variance_of
-from nearclass.engine.process import Inputs, Process, kernel_scale
+from nearclass.engine.kernel import Inputs, kernel_scale
+from nearclass.engine.labelled import Labelled, copy_radii, superseded, variance_of
 from nearclass.engine.queries import CANDIDATES, most_informative
+from nearclass.engine.taught import Taught
 from nearclass.trust.check import AdaptationCheck, with_evidence
 
-Self = TypeVar("Self", bound="Learner")
 Model = Any  # a Classifier that is also a Learner
-
-MOST_LABELS = 3000  # in the Gaussian process, whose cost is their cube
-
-
-@dataclass(frozen=True, eq=False)
-class Taught:
-    """The labels, and what they teach the model as it is now fitted and adapted.
-
-    Attributes:
-        points, radii: Where each labelled item lies, and how near a copy of it must be.
-        accuracy: The mean confidence on the batch, or NaN without one.
-    """
-
-    labelled: Labelled
-    points: Floats
-    radii: Floats
-    process: Process
-    accuracy: float
-
-    def probabilities(self, inputs: Inputs) -> Floats:
-        found, given = self.process.probabilities(inputs), self.given(inputs)
-        known = np.flatnonzero(given != UNLABELLED)
-        found[known] *= 1e-12  # not 0, so that the other classes keep their order
-        found[known, given[known]] = 1
-        return found
-
-    def given(self, inputs: Inputs) -> Ints:
-        return recognise(inputs.points, self.points, self.radii, self.labelled.codes)
 
 
 class Learner(ABC):
@@ -104,7 +75,7 @@ class Learner(ABC):
         if len(items) == 0:
             raise ValueError("X has no labelled items to learn from")
         labelled = self._labelled_with(items, names[codes], with_batch=False)
-        self._records = self._teach(labelled, len(items))
+        self._records = self._after_labels(labelled, len(items))
         return self
 
     @property
@@ -126,10 +97,18 @@ class Learner(ABC):
     def _after_adapt(self: Model, X: Any, codes: Ints, **options: Any) -> Records:
         given = codes != UNLABELLED
         labelled = self._labelled_with(X[given], self.classes_[codes[given]], with_batch=True)
+        return self._adapted_with(X, labelled, int(given.sum()), **options)
+
+    def _after_labels(self, labelled: Labelled, n_new: int) -> Records:
+        return self._teach(labelled, n_new)
+
+    def _adapted_with(
+        self: Model, X: Any, labelled: Labelled | None, n_new: int, **options: Any
+    ) -> Records:
         draft = self._holding(self._fitted, self._adapt_to(X, labelled, **options))
         if labelled is None:
             return draft._records
-        taught = draft._teach(labelled, given.sum()).taught
+        taught = draft._teach(labelled, n_new).taught
         items, classes = taught.labelled.items(self._kind.takes), self._fitted.layout.classes
         before, after = (
             classes[scores.argmax(axis=1)] == taught.labelled.labels
@@ -142,37 +121,27 @@ class Learner(ABC):
         draft = self._holding(self._fitted)
         if self._taught:
             labelled = self._taught.labelled
-            draft._records = draft._teach(labelled.select(~labelled.with_batch, draft.classes_))
+            draft._records = draft._teach(
+                labelled.select(~labelled.with_batch).among(draft.classes_)
+            )
         return draft
 
     def _teach(self: Model, labelled: Labelled | None, n_new: int = 0) -> Records:
         """Return the records after learning from these labels, of which the last few are new."""
         if not labelled:
             return Records(self._fitted, self._adapted)
-        batch, inputs = (
-            self._batch,
-            self._inputs(labelled.items(self._kind.takes), labelled.classes),
-        )
+        batch, classes = self._batch, labelled.classes
+        inputs = self._inputs(labelled.items(self._kind.takes), classes)
         variance = batch.variance if batch else variance_of(inputs.points, labelled.codes)
         radii = copy_radii(inputs.points, batch, variance)
-        # The frames of a burst may get different labels, so only a closer copy corrects one.
-        kept = ~superseded(inputs.points, labelled.codes, radii.clip(max=2 * variance * COPY), n_new)
-        classes, labelled = labelled.classes, labelled.select(kept, self._fitted.layout.classes)
-        inputs = inputs[kept]
-        inputs = replace(inputs, priors=inputs.priors[:, np.isin(classes, labelled.classes)])
-        ranks = ranks_in_class(labelled.codes, np.random.default_rng(0))
-        some = np.sort(np.argsort(ranks, kind="stable")[:MOST_LABELS])
-        scale = kernel_scale(variance, len(labelled.classes))
-        process = Process.fit(inputs[some], labelled.codes[some], scale)
-        taught = Taught(labelled, inputs.points, radii[kept], process, float("nan"))
+        if (gone := superseded(inputs.points, labelled.codes, radii, variance, n_new)).any():
+            return self._teach(labelled.select(~gone).among(self._fitted.layout.classes))
+        sample = None
         if batch:
-            sample = evenly_spaced(len(batch.points), CANDIDATES)
-            priors = self._priors(log_posteriors(batch.posteriors[sample]), labelled.classes)
-            items = Inputs(
-                batch.points[sample].astype(np.float32), batch.coordinates[sample], priors
-            )
-            confidences = taught.probabilities(items).max(axis=1)
-            taught = replace(taught, accuracy=float(confidences.mean()))
+            some = evenly_spaced(len(batch.points), CANDIDATES)
+            priors = self._priors(log_posteriors(batch.posteriors[some]), classes)
+            sample = Inputs(batch.points[some].astype(np.float32), batch.coordinates[some], priors)
+        taught = Taught.of(labelled, inputs, radii, variance, ~self._in_source(labelled), sample)
         return Records(self._fitted, self._adapted, taught)
 
     def _scores(self: Model, X: Any) -> Floats:
@@ -231,11 +200,15 @@ class Learner(ABC):
         if taught := self._taught:
             free = free[taught.given(inputs) == UNLABELLED]
             covariance = taught.process.covariance(inputs[free])
-            probabilities = taught.process.probabilities(inputs[free])
+            probabilities = taught.probabilities(inputs[free])
         else:
             scale = kernel_scale(variance_of(inputs.points, free), len(self.classes_))
             covariance, probabilities = inputs.kernel(inputs, scale), inputs.priors
         return free[most_informative(covariance, 1 - probabilities.max(axis=1), n)]
+
+    def _in_source(self, labelled: Labelled) -> Mask:
+        """Mark the labels that the fitted record has learnt already."""
+        return np.zeros(len(labelled), dtype=bool)
 
     def _strays(self, X: Any) -> Mask:
         """Mark the items that measure nothing."""

@@ -5,9 +5,8 @@ model's own answer, at a weight that the labels decide, so a few of them switch 
 mislead. It takes one small solve, and leaving a label out has a closed form.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -15,63 +14,16 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints
-from nearclass.core.statistics import squared_lengths
+from nearclass.engine.kernel import Inputs
 
 # `python -m benchmarks.jobs DATA constants` lowers and raises each.
 NOISE = 0.1  # the variance of a label, where the kernel's is 1
-DECAY = 0.4  # of the Gaussian kernel, for each root of the number of classes
-VOTE = 0.25  # the part of the prior mean that is the model's best class, however unsure it is
-FADING = 6  # the power by which the model's own probabilities give way near labels
-TEMPERATURE = 0.15  # of the standardised means, until the labels show another
-TEMPERATURE_SPREAD = 0.35  # the deviation of its logarithm
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """What a model knows of some items without their labels.
-
-    Attributes:
-        points: Their embeddings, of length 1.
-        coordinates: Their diffusion coordinates in the batch: short for an item unlike it, and
-            of no width if there is no batch.
-        priors: The model's calibrated probabilities.
-    """
-
-    points: Floats
-    coordinates: Floats
-    priors: Floats
-
-    def __getitem__(self, items: Any) -> "Inputs":
-        return Inputs(self.points[items], self.coordinates[items], self.priors[items])
-
-    def kernel(self, other: "Inputs", scale: float) -> Floats:
-        cosines = np.minimum(self.points @ other.points.T, 1)
-        return self._joined(cosines, self.coordinates @ other.coordinates.T, scale)
-
-    @property
-    def variances(self) -> Floats:
-        return self._joined(np.ones(len(self.points)), squared_lengths(self.coordinates), 0.0)
-
-    @property
-    def means(self) -> Floats:
-        votes = self.priors == self.priors.max(axis=1, keepdims=True)
-        return _centred(VOTE * votes / votes.sum(axis=1, keepdims=True) + (1 - VOTE) * self.priors)
-
-    def _joined(self, cosines: Floats, diffusion: Floats, scale: float) -> Floats:
-        """Average a Gaussian kernel with the diffusion kernel and the cosine.
-
-        Those two need a batch, which gives the points their centre.
-        """
-        gaussian = np.exp(scale * (cosines - 1))
-        return (gaussian + diffusion + cosines) / 3 if self.coordinates.shape[1] else gaussian
-
-
-def kernel_scale(variance: float, n_classes: int) -> float:
-    """The more classes share the points' `variance`, the less far a label should reach.
-
-    Among fewer than ten, a longer reach would let a labelled class take its neighbours' items.
-    """
-    return DECAY * max(n_classes, 10) ** 0.5 / variance
+SOFTNESS = 0.75  # at most this part of the prior mean is probabilities, and the rest the best class
+HORIZON = 1.3  # times the upper quartile of the labelled items' variances, each left out
+FADING = 8  # the power by which the model's own probabilities give way inside that horizon
+FLOOR = 0.3  # of an even share: added to each mean, since regression can go below 0
+SHARPNESS = 1.4  # the power of the means with few labels a class; with many it is twice that
+SHARPNESS_SPREAD = 0.35  # the deviation of its logarithm, before the labels are seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,69 +32,83 @@ class Process:
 
     Attributes:
         scale: Of the Gaussian kernel.
-        weight: From 0 to 1: how far the labels bear the model's own answers out.
+        coverage: The part of the classes that have labels. While it is low, the model's own answers
+            hold firmly, or the labelled classes would take the others' items.
+        weight: From 0 to 1: how far the labels bear those answers out.
+        horizon: An item is beyond the labels' reach if they leave this part of its variance.
+        sharpness: The power that turns means into probabilities.
     """
 
     inputs: Inputs
     codes: Ints
     scale: float
-    weight: float
-    temperature: float
+    coverage: float
+    weight: float = 1.0
+    horizon: float = 1.0
+    sharpness: float = 1.0
 
     @classmethod
-    def fit(cls, inputs: Inputs, codes: Ints, scale: float) -> "Process":
-        """Fit the weight by generalised least squares, and the temperature by leaving one out."""
-        inverse, means = _inverse(inputs, scale), inputs.means
-        targets = _centred(np.eye(means.shape[1])[codes])
+    def fit(cls, inputs: Inputs, codes: Ints, scale: float, coverage: float) -> "Process":
+        """Fit the weight by generalised least squares, and the rest by leaving one label out."""
+        process = cls(inputs, codes, scale, coverage)
+        if len(codes) == 0:
+            return process
+        inverse, targets, means = process._inverse, process._targets, process._prior_means(inputs)
         # A class that the model lacks says nothing about how well it knows its own.
         whitened = inverse @ means * inputs.priors.any(axis=0)[codes, None]
-        weight = np.clip((np.vdot(whitened, targets) + 1) / (np.vdot(whitened, means) + 1), 0, 1)
-        precisions = inverse.diagonal()
-        held_out = targets - inverse @ (targets - weight * means) / precisions[:, None]
+        fit = np.clip((np.vdot(whitened, targets) + 1) / (np.vdot(whitened, means) + 1), 0, 1)
+        weight = float(1 - coverage * (1 - fit))
+
+        held_out = targets - inverse @ (targets - weight * means) / inverse.diagonal()[:, None]
+        variances = 1 / inverse.diagonal() - NOISE
+        # Labels of one kind lie close together, and say little of an item that lies much farther.
+        horizon = np.clip(HORIZON * np.quantile(variances / inputs.variances, 0.75), 1e-6, 1)
+        process = replace(process, weight=weight, horizon=float(horizon))
+        usual = SHARPNESS * (1 + len(codes) / (len(codes) + targets.shape[1]))
 
         def cost(log_ratio: float) -> float:
-            temperature = TEMPERATURE * np.exp(log_ratio)
-            found = _probabilities(inputs, held_out, 1 / precisions - NOISE, weight, temperature)
-            likelihood = np.log(found[np.arange(len(codes)), codes] + 1e-12).sum()
-            return (log_ratio / TEMPERATURE_SPREAD) ** 2 / 2 - likelihood
+            trial = replace(process, sharpness=usual * np.exp(log_ratio))
+            found = trial._probabilities(inputs, held_out, variances)[np.arange(len(codes)), codes]
+            return (log_ratio / SHARPNESS_SPREAD) ** 2 / 2 - np.log(found + 1e-12).sum()
 
-        temperature = TEMPERATURE * np.exp(minimize_scalar(cost, bounds=(-3, 3)).x)
-        return cls(inputs, codes, scale, float(weight), float(temperature))
+        log_ratio = minimize_scalar(cost, bounds=(-3, 3), options={"xatol": 1e-3}).x
+        return replace(process, sharpness=float(usual * np.exp(log_ratio)))
 
     def probabilities(self, inputs: Inputs) -> Floats:
-        return _probabilities(inputs, *self.posterior(inputs), self.weight, self.temperature)
+        return self._probabilities(inputs, *self.posterior(inputs))
 
     def posterior(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        """Return the means, (items, classes), and the variance that each item's share."""
+        """Return the means, (items, classes), and each item's variance, which its classes share."""
         kernel = inputs.kernel(self.inputs, self.scale)
         shares = kernel @ self._inverse
-        targets = _centred(np.eye(inputs.priors.shape[1])[self.codes])
-        means = self.weight * inputs.means + shares @ (targets - self.weight * self.inputs.means)
+        means = self._prior_means(inputs) + shares @ (
+            self._targets - self._prior_means(self.inputs)
+        )
         return means, inputs.variances - np.einsum("ij,ij->i", shares, kernel)
 
     def covariance(self, inputs: Inputs) -> Floats:
         kernel = inputs.kernel(self.inputs, self.scale)
         return inputs.kernel(inputs, self.scale) - kernel @ self._inverse @ kernel.T
 
+    def _prior_means(self, inputs: Inputs) -> Floats:
+        priors, softness = inputs.priors, SOFTNESS * self.coverage
+        best = np.eye(priors.shape[1])[priors.argmax(axis=1)]
+        return self.weight * (softness * priors + (1 - softness) * best - 1 / priors.shape[1])
+
+    def _probabilities(self, inputs: Inputs, means: Floats, variances: Floats) -> Floats:
+        """Sharpen the means, which regression flattens. Far from any label, keep the priors."""
+        even = 1 / means.shape[1]
+        learnt = softmax(self.sharpness * np.log((means + even).clip(0) + FLOOR * even), axis=1)
+        kept = (variances / inputs.variances / self.horizon).clip(0, 1)[:, None] ** FADING
+        return kept * inputs.priors + (1 - kept) * learnt
+
+    @property
+    def _targets(self) -> Floats:
+        n_classes = self.inputs.priors.shape[1]
+        return np.eye(n_classes)[self.codes] - 1 / n_classes
+
     @cached_property
     def _inverse(self) -> Floats:
-        return _inverse(self.inputs, self.scale)
-
-
-def _probabilities(
-    inputs: Inputs, means: Floats, variances: Floats, weight: float, temperature: float
-) -> Floats:
-    """Take a softmax of the standardised means. Far from any label, keep the model's own."""
-    variances = variances.clip(0)[:, None]
-    learnt = softmax(means / np.sqrt(variances + NOISE) / temperature, axis=1)
-    kept = weight * (variances / inputs.variances[:, None]).clip(max=1) ** FADING
-    return kept * inputs.priors + (1 - kept) * learnt
-
-
-def _inverse(inputs: Inputs, scale: float) -> Floats:
-    identity = np.eye(len(inputs.points))
-    return cho_solve(cho_factor(inputs.kernel(inputs, scale) + NOISE * identity), identity)
-
-
-def _centred(probabilities: Floats) -> Floats:
-    return probabilities - 1 / probabilities.shape[1]
+        identity = np.eye(len(self.codes))
+        kernel = self.inputs.kernel(self.inputs, self.scale)
+        return cho_solve(cho_factor(kernel + NOISE * identity), identity)

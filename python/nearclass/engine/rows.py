@@ -42,12 +42,19 @@ class CalibratedFit(Fit):
 
 @dataclass(frozen=True, eq=False)
 class Adaptation:
-    """A subclass adds the `head` that scores rows. Too small a batch is not kept."""
+    """What adapting found. A subclass adds the `head` that scores rows.
+
+    Attributes:
+        rows, shares: The batch's distinct items and any known shares, to adapt to them again.
+        batch, open_set: None if there were too few items for a graph.
+    """
 
     extent: Extent | None
     temperature: float
     report: AdaptationReport
     check: AdaptationCheck
+    rows: Floats
+    shares: Floats | None
     batch: Batch | None
     open_set: OpenSet | None
 
@@ -101,9 +108,7 @@ class RowLearner(Learner):
         """
         X, shares = self._check_items(X), None
         if class_proportions is not None:
-            is_fitted_class = np.isin(self.classes_, self._fitted.layout.classes)
-            shares = known_shares(class_proportions, self.classes_)[is_fitted_class] + 1e-30
-            shares /= shares.sum()
+            shares = known_shares(class_proportions, self.classes_)
         self._records = self._after_adapt(X, self._target_codes(X, y), shares=shares)
         return self
 
@@ -117,6 +122,10 @@ class RowLearner(Learner):
         self: Model, X: Floats, labelled: Labelled | None, shares: Floats | None = None
     ) -> Any:
         fitted, rng = self._fitted, np.random.default_rng(self.random_state)
+        if shares is not None:  # a class that only labels have brought is not adapted
+            classes = labelled.classes if labelled else fitted.layout.classes
+            shares = shares[np.isin(classes, fitted.layout.classes)] + 1e-30
+            shares /= shares.sum()
         is_stray, extent = batch_strays(X, fitted.extent)
         X, _ = set_aside(is_stray, X, np.arange(len(X)))
         X = X[rng.permutation(len(X)) < MOST_ROWS]
@@ -139,7 +148,7 @@ class RowLearner(Learner):
             stray_rows=tuple(np.flatnonzero(is_stray).tolist()),
         )
         batch = items and items.batch(move.posteriors, move.smoothing)
-        common = extent, temperature, move.report, check, batch, move.open_set
+        common = extent, temperature, move.report, check, X, shares, batch, move.open_set
         return self._kind.adapted(*common, move.head)
 
     def _scores(self: Model, X: Floats) -> Floats:

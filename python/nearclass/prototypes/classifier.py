@@ -1,19 +1,22 @@
 """Domain adaptation on one embedding per image."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Ints, check_number
+from nearclass._checks import Floats, Ints, Mask, check_number
 from nearclass.core.classifier import Classifier
-from nearclass.core.estimator import Can, declare, from_fit
+from nearclass.core.estimator import Can, Records, declare, from_fit
 from nearclass.core.layout import Layout
 from nearclass.engine.batch import Items
 from nearclass.engine.head import TOO_SMALL, SelfTrained, stay_put
+from nearclass.engine.labelled import Labelled
 from nearclass.engine.rows import Move, RowLearner
 from nearclass.prototypes.domain import carry_over
+from nearclass.prototypes.examples import grown_source
 from nearclass.prototypes.source import DomainFit, Source, fit_source
-from nearclass.trust.strays import set_aside, source_strays
+from nearclass.trust.strays import Extent, set_aside, source_strays
 
 
 @declare(
@@ -66,8 +69,12 @@ class PrototypeClassifier(RowLearner, Classifier[DomainFit, SelfTrained]):
 
     def _fit(self, X: Floats, codes: Ints, layout: Layout) -> DomainFit:
         is_stray, extent = source_strays(X, codes)
+        X, codes = set_aside(is_stray, X, codes)
+        return self._learn(Source(X, codes, np.zeros(len(X), dtype=bool)), layout, extent)
+
+    def _learn(self, source: Source, layout: Layout, extent: Extent) -> DomainFit:
         return fit_source(
-            Source(*set_aside(is_stray, X, codes)),
+            source,
             layout,
             extent,
             shrinkage=self.shrinkage,
@@ -75,6 +82,38 @@ class PrototypeClassifier(RowLearner, Classifier[DomainFit, SelfTrained]):
             step=check_number(self.step, "step", high=1.0),
             rng=np.random.default_rng(self.random_state),
         )
+
+    def _after_labels(self, labelled: Labelled, n_new: int) -> Records:
+        adapted = self._adapted
+        if adapted is None:
+            return self._with_examples(labelled, None)._teach(labelled, n_new)
+        draft = self._with_examples(labelled, adapted.rows) if len(adapted.rows) else self
+        if draft is self:
+            return self._teach(labelled, n_new)
+        # Shares that were given do not cover a new class.
+        is_covered = np.array_equal(labelled.classes, self._fitted.layout.classes)
+        shares = adapted.shares if is_covered else None
+        return RowLearner._adapted_with(draft, adapted.rows, labelled, n_new, shares=shares)
+
+    def _adapted_with(
+        self, X: Floats, labelled: Labelled | None, n_new: int, **options: Any
+    ) -> Records:
+        draft = self._with_examples(labelled, X) if labelled else self
+        return RowLearner._adapted_with(draft, X, labelled, n_new, **options)
+
+    def _with_examples(self, labelled: Labelled, batch: Floats | None) -> "PrototypeClassifier":
+        """Return a copy that is fitted again if the labels change its source, or else itself."""
+        if (grown := grown_source(self._fitted, labelled, batch)) is None:
+            return self
+        source, classes = grown
+        is_stray, extent = source_strays(source.rows, source.codes)
+        layout = replace(self._fitted.layout, classes=classes)
+        return self._holding(self._learn(source.select(~is_stray), layout, extent))
+
+    def _in_source(self, labelled: Labelled) -> Mask:
+        source = self._fitted.source
+        added = {row.tobytes() for row in source.rows[source.added].astype(np.float64)}
+        return np.array([row.astype(np.float64).tobytes() in added for row in labelled.rows])
 
     def _embed(self, X: Floats) -> Floats:
         return self._fitted.weigh(X)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Ints
+from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import (
     balanced_accuracy,
@@ -43,16 +43,23 @@ _ROWS_PER_DISTANCE = 3
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Labelled rows as they were given, which let a model adapt without its data."""
+    """Labelled rows as they were given, which let a model adapt without its data.
+
+    `added` marks those that came as labels after `fit`.
+    """
 
     rows: Floats
     codes: Ints
+    added: Mask
 
     def sample(self, n_classes: int, rng: np.random.Generator) -> "Source":
         """Copy the rows, less some of the large classes'."""
         limit = max(_KEPT_ROWS, _KEPT_PER_CLASS * n_classes)
-        kept = np.sort(np.argsort(ranks_in_class(self.codes, rng), kind="stable")[:limit])
-        return Source(self.rows[kept], self.codes[kept])
+        ranks = ranks_in_class(self.codes, rng)
+        return self.select(np.sort(np.argsort(ranks, kind="stable")[:limit]))
+
+    def select(self, chosen: Any) -> "Source":
+        return Source(self.rows[chosen], self.codes[chosen], self.added[chosen])
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,6 +41,7 @@ _DOMAIN_FIT = (
 _METRIC_FIT = "layout frame gallery temperature source_distance metrics n_iter"
 _ADOPTION = "added removed metrics temperature adopted history check consensus"
 _CONSENSUS = "codebook weights bias centre vectors degree smoothing temperature posteriors places"
+_NO_ROWS = np.empty((0, 0))
 
 
 def upgrade(value: Any) -> Any:
@@ -79,10 +80,10 @@ def _names(entry: Entry, where: str) -> Any:
 
 
 def _prototypes(entry: Entry, where: str) -> Any:
-    """The rows from `partial_fit` stay in the source, and become labels too."""
+    """The rows from `partial_fit` become labels."""
     fitted = _expect(entry.fitted, _DOMAIN_FIT, where)
     source = _expect(fitted["source"], "rows codes added", where)
-    added, model = source.pop("added"), _built(entry, None, where)
+    added, model = source["added"], _built(entry, None, where)
     classes = model.classes_
     _teach(model, source["rows"][added], classes[source["codes"][added]])
     if entry.adapted is None:
@@ -93,7 +94,7 @@ def _prototypes(entry: Entry, where: str) -> Any:
         head = _nearest_prototype(model, moved, adapted, where)
         extent, report, check = _judgement(adapted, where)
         return model._holding(
-            model._fitted, SelfTrained(extent, 1.0, report, check, None, None, head)
+            model._fitted, SelfTrained(extent, 1.0, report, check, _NO_ROWS, None, None, None, head)
         )
     _expect(_expect(adapted["batch"], _BATCH, where)["classifier"], "means transform", where)
     _adapt_again(model, adapted, classes, where)
@@ -103,8 +104,6 @@ def _prototypes(entry: Entry, where: str) -> Any:
 def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
     """Labels teach far more than they did. Without any, the batch keeps the classes that it had."""
     rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
-    if shares is not None:
-        shares = shares[np.isin(classes, model._fitted.layout.classes)] + 1e-30
     model._records = model._after_adapt(rows, codes, shares=shares)
     extent, report, check = _judgement(old, where)
     adapted = model._adapted
@@ -155,6 +154,8 @@ def _zero_shot(entry: Entry, where: str) -> Any:
     adapted.update(
         temperature=adapted["temperature"] / model.temperature_,
         head=adapted.pop("prototypes"),
+        rows=_NO_ROWS,
+        shares=None,
         batch=None,
         open_set=None,
     )

@@ -17,7 +17,7 @@ import numpy as np
 from nearclass import baselines, features, names, nbnn, neighbors, prototypes, zeroshot  # noqa: F401
 from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.estimator import KINDS, Can, Estimator, Kind
-from nearclass.engine.learner import Taught
+from nearclass.engine.taught import Taught
 from nearclass.store.values import Entry, Fields, Instance, cannot_save, check_fields
 
 _ARRAYS: dict[Any, tuple[str, str]] = {

@@ -11,6 +11,7 @@ from nearclass.core.estimator import Can, Records, declare, from_fit
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import root_mean_square
 from nearclass.engine.batch import Items
+from nearclass.engine.graph import Graph
 from nearclass.engine.labelled import Labelled
 from nearclass.engine.open_set import OpenSet, margins
 from nearclass.engine.report import AdaptationReport, describe_shares
@@ -268,21 +269,19 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
             joined = {k: np.concatenate([getattr(old, k), new])[order] for k, new in added.items()}
             return replace(old, **joined)
 
-        adapted, taught = self._adapted, self._taught
-        if adapted:
-            adapted = replace(adapted, head=extended(adapted.head))
-        if adapted and adapted.batch and adapted.open_set:
-            # The batch's items are to be scored afresh, since they may be of the new classes.
-            batch, typical, n_new = adapted.batch, adapted.open_set.typical, len(descriptors)
-            posteriors = np.pad(batch.posteriors, ((0, 0), (0, n_new)))[:, order]
-            typical = np.append(typical, np.full(n_new, np.median(typical)))[order]
+        fitted, adapted = replace(fitted, prototypes=extended(fitted.prototypes)), self._adapted
+        adapted = adapted and replace(adapted, head=extended(adapted.head))
+        if adapted and (batch := adapted.batch):  # whose items may be of the new classes
+            draft, graph = self._holding(fitted, adapted), Graph.of(batch.points)
             adapted = replace(
                 adapted,
-                batch=replace(batch, posteriors=posteriors, radii=np.full(len(posteriors), -1.0)),
-                open_set=replace(adapted.open_set, typical=typical),
+                batch=replace(
+                    batch, posteriors=softmax(draft._adapted_scores(adapted.rows), axis=1)
+                ),
+                open_set=OpenSet.of(draft._class_distances(adapted.rows), graph),
             )
-        draft = self._holding(replace(fitted, prototypes=extended(fitted.prototypes)), adapted)
-        return draft._teach(taught.labelled if taught else None)
+        labelled = self._taught.labelled.among(fitted.layout.classes) if self._taught else None
+        return self._holding(fitted, adapted)._teach(labelled)
 
 
 def _unless_auto(value: Any, name: str, low: float, high: float = np.inf) -> float | None:

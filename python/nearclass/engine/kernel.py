@@ -1,0 +1,55 @@
+"""How alike two items are, for the purpose of sharing a label."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearclass._checks import Floats
+from nearclass.core.statistics import squared_lengths
+
+DECAY = 0.4  # of the Gaussian kernel, for each root of the number of classes
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What a model knows of some items without their labels.
+
+    Attributes:
+        points: Their embeddings, of length 1.
+        coordinates: Their diffusion coordinates in the batch: short for an item unlike it, and
+            of no width if there is no batch.
+        priors: The model's calibrated probabilities, with 0 only for a class that it lacks.
+    """
+
+    points: Floats
+    coordinates: Floats
+    priors: Floats
+
+    def __getitem__(self, items: Any) -> "Inputs":
+        return Inputs(self.points[items], self.coordinates[items], self.priors[items])
+
+    def kernel(self, other: "Inputs", scale: float) -> Floats:
+        # In float64, or a tight collection's distances would be lost to rounding.
+        cosines = np.minimum(self.points.astype(np.float64) @ other.points.T, 1)
+        return self._joined(cosines, self.coordinates @ other.coordinates.T, scale)
+
+    @property
+    def variances(self) -> Floats:
+        return self._joined(np.ones(len(self.points)), squared_lengths(self.coordinates), 0.0)
+
+    def _joined(self, cosines: Floats, diffusion: Floats, scale: float) -> Floats:
+        """Average a Gaussian kernel with the diffusion kernel and the cosine.
+
+        Those two need a batch, which gives the points their centre.
+        """
+        gaussian = np.exp(scale * (cosines - 1))
+        return (gaussian + diffusion + cosines) / 3 if self.coordinates.shape[1] else gaussian
+
+
+def kernel_scale(variance: float, n_classes: int) -> float:
+    """The more classes share the points' `variance`, the less far a label should reach.
+
+    Among fewer than ten, a longer reach would let a labelled class take its neighbours' items.
+    """
+    return DECAY * max(n_classes, 10) ** 0.5 / variance

@@ -1,0 +1,59 @@
+"""Labelled rows that are further examples from the source, and so should join it.
+
+There they can be carried over to any batch. But a class with rows from the target would win the
+other classes' items in the target, so those stay labels only.
+"""
+
+import numpy as np
+
+from nearclass._checks import Floats, Labels, Mask
+from nearclass.core.labels import encode_labels
+from nearclass.core.statistics import class_means, evenly_spaced, squared_lengths
+from nearclass.engine.copies import BURST
+from nearclass.engine.labelled import Labelled
+from nearclass.prototypes.source import DomainFit, Source
+from nearclass.search import knn
+
+_LEAST_EXAMPLES = 10  # of a class: fewer do not show which domain they come from
+_SAMPLE = 200
+
+
+def grown_source(
+    fitted: DomainFit, labelled: Labelled, batch: Floats | None
+) -> tuple[Source, Labels] | None:
+    """Return the source and its classes, if other labels than before should be part of it."""
+    old, joins = fitted.source, _source_like(fitted, labelled, batch)
+    if np.array_equal(old.rows[old.added], labelled.rows[joins]):
+        return None
+    labels = fitted.layout.classes[old.codes[~old.added]]
+    classes, codes = encode_labels(np.append(labels, labelled.labels[joins]))
+    rows = np.vstack([old.rows[~old.added], labelled.rows[joins]])
+    return Source(rows, codes, np.arange(len(codes)) >= len(labels)), classes
+
+
+def _source_like(fitted: DomainFit, labelled: Labelled, batch: Floats | None) -> Mask:
+    """Mark the rows of classes that have many outside the `batch`, and nearer to the source.
+
+    Without a batch to tell by, only a new class joins.
+    """
+    source, codes, n_classes = fitted.source, labelled.codes, len(labelled.classes)
+    own = np.flatnonzero(~source.added)
+
+    def if_many(chosen: Mask) -> Mask:
+        return chosen & (np.bincount(codes, chosen) >= _LEAST_EXAMPLES)[codes]
+
+    if batch is None:
+        return if_many(~np.isin(labelled.labels, fitted.layout.classes[source.codes[own]]))
+    if not (joins := if_many(~labelled.with_batch)).any():
+        return joins
+    sample = batch[evenly_spaced(len(batch), _SAMPLE)]
+    near = BURST * np.median(squared_lengths(sample - np.median(sample, axis=0)))
+    joins[joins] = knn(labelled.rows[joins], batch)[0][:, 0] > near
+    if not (joins := if_many(joins)).any():
+        return joins
+    here, there = (
+        np.median(fitted.weigh(rows), axis=0)
+        for rows in (source.rows[own[evenly_spaced(len(own), _SAMPLE)]], sample)
+    )
+    means = class_means(fitted.weigh(labelled.rows[joins]), codes[joins], n_classes)
+    return joins & (squared_lengths(means - here) < squared_lengths(means - there))[codes]
