@@ -29,6 +29,7 @@ DRAWS = 5  # of anything random
 VARIED = {
     (process, "NOISE"): (0.03, 0.3),
     (kernel, "DECAY"): (0.2, 0.8),
+    (process, "SURPRISE"): (0.0, 2.0),
     (process, "SOFTNESS"): (0.25, 1.0),
     (process, "FADING"): (3, 1000),
     (process, "HORIZON"): (1.0, 1000),
@@ -163,7 +164,7 @@ def patched(module: str, name: str, value: float, job: Job, seed: int) -> Array:
 
 
 def print_constants(jobs: list[Job]) -> None:
-    """Also give each job the setting that does best on the others, to see what choosing is worth."""
+    """Also give each job the setting that does best on the others, which it took no part in."""
     found, rows = [curves(ours, jobs)], []
     for (module, name), values in VARIED.items():
         found += [curves(partial(patched, module.__name__, name, v), jobs) for v in values]

@@ -1,10 +1,9 @@
-"""Calibration and the adaptation warning of the models that benchmarks.shifts leaves out.
+"""`DANBNN` and the zero-shot models: uneven batches, calibration, and what labels add.
 
-python -m benchmarks.trust DATA
+python -m benchmarks.trust DATA [danbnn | zero-shot ...]
 """
 
 import sys
-import warnings
 from collections.abc import Iterator
 from itertools import permutations
 from pathlib import Path
@@ -13,26 +12,27 @@ from typing import Any
 import numpy as np
 
 import nearclass as nc
-from nearclass.trust.check import check_adaptation
 
-from .embeddings import Array, Domains, draw_rows, print_table, read_domains, target_sizes
+from .embeddings import Array, Domains, draw_rows, print_table, read_domains
+from .jobs import learning_curve
+from .shift_data import UNEVEN, uneven_batch
 
 Outcome = tuple[Array, Array, Array]
+Problem = tuple[Any, Array, Any, Array]
 
-BATCHES = ("whole", "3 of 10 classes", "long tail")
+BATCHES = ("All classes", *UNEVEN)
+DRAWS = 3
 
 
-def office_problems(
-    domains: Domains, per_class: int, n_draws: int, max_target: int | None
-) -> Iterator[tuple[Any, Array, Any, Array]]:
-    """Yield source features and labels, and then those of a target batch."""
+def office_problems(domains: Domains, kinds: tuple[str, ...], most: int) -> Iterator[Problem]:
+    """Yield 15 source images a class and their labels, and then those of a target batch."""
     for pair, ((X, y), (target, truth)) in enumerate(permutations(domains.values(), 2)):
-        for draw in range(n_draws):
-            for batch in BATCHES:
-                rng = np.random.default_rng([pair, draw])
-                source = draw_rows(y, [per_class] * 10, rng)
-                rows = rng.permutation(draw_rows(truth, target_sizes(batch, truth, rng), rng))
-                rows = rows[:max_target]
+        for draw in range(DRAWS):
+            rng = np.random.default_rng([pair, draw])
+            source = draw_rows(y, [15] * 10, rng)
+            for kind in kinds:
+                rows = uneven_batch(kind, truth, rng) if kind in UNEVEN else np.arange(len(truth))
+                rows = rng.permutation(rows)[:most]
                 yield [X[n] for n in source], y[source], [target[n] for n in rows], truth[rows]
 
 
@@ -69,18 +69,6 @@ def print_calibration(runs: dict[str, list[Outcome]]) -> None:
     print_table(["Model", "Batches", *columns, *(f"{c}, adapted" for c in columns)], rows)
 
 
-def print_warnings(runs: dict[str, list[Outcome]]) -> None:
-    rows = []
-    for name, outcomes in runs.items():
-        groups: list[list[bool]] = [[], [], []]
-        for before, after, codes in outcomes:
-            loss = calibration(before, codes)[0] - calibration(after, codes)[0]
-            check = check_adaptation(before, after, np.arange(before.shape[1]), np.nan)
-            groups[np.searchsorted([2, 10], loss)].append(check.probably_hurt)
-        rows.append([name, *(f"{sum(g)} of {len(g)}" if g else "–" for g in groups)])
-    print_table(["Model", "Gained, or lost up to 2 points", "Lost 2 to 10", "Lost more"], rows)
-
-
 def print_harm(runs: dict[str, list[Outcome]]) -> None:
     """Print the accuracy before and after adapting. Outcomes cycle through the kinds of batch."""
     rows = []
@@ -91,22 +79,45 @@ def print_harm(runs: dict[str, list[Outcome]]) -> None:
     print_table(["Model", *BATCHES, "Worst change"], rows)
 
 
-def main(root: Path) -> None:
-    warnings.simplefilter("ignore", nc.trust.AdaptationWarning)
+def print_labels(curves: dict[str, Array]) -> None:
+    rows = [
+        [name, *(f"{a:.1f} ({c:.1f})" for a, c in curve[::2])] for name, curve in curves.items()
+    ]
+    print_table(["Model", "No labels", "20", "40"], rows)
+
+
+def danbnn(root: Path) -> None:
     surf = read_domains(root / "office_caltech", nc.features.SURF(upright=False))
     runs = {
         name: [
             outcome(nc.DANBNN(as_published=as_published).fit(X, y), target, truth)
-            for X, y, target, truth in office_problems(surf, 15, 1, 120)
+            for X, y, target, truth in office_problems(surf, BATCHES, 120)
         ]
         for name, as_published in (("`DANBNN`", False), ("`DANBNN`, as published", True))
     }
     print_harm(runs)
-    for estimator in (nc.ZeroShotClassifier, nc.RelationalZSL):
-        runs[f"`{estimator.__name__}`, CUB"] = list(zero_shot_outcomes(root / "cub", estimator))
     print_calibration(runs)
-    print_warnings(runs)
+    curves = [
+        learning_curve(nc.DANBNN().fit(X, y).adapt(target), target, truth, truth, 40)
+        for X, y, target, truth in list(office_problems(surf, BATCHES[:1], 295))[::DRAWS]
+    ]
+    print_labels({"`DANBNN`": np.mean(curves, axis=0)})
+
+
+def zero_shot(root: Path) -> None:
+    models = nc.ZeroShotClassifier, nc.RelationalZSL
+    print_calibration({f"`{m.__name__}`": [*zero_shot_outcomes(root / "cub", m)] for m in models})
+    curves = {}
+    for name in ("cub", "awa1"):
+        data = nc.io.read_xlsa(root / name)
+        X, y, both = data.features, data.labels, np.r_[data.test_seen, data.test_unseen]
+        fitted = nc.ZeroShotClassifier(data.attributes).fit(X[data.trainval], y[data.trainval])
+        for rows in (both, np.random.default_rng(0).permutation(both)[:500]):
+            model = nc.trust.unadapted(fitted).adapt(X[rows])
+            curves[f"{name}, {len(rows):,}"] = learning_curve(model, X[rows], y[rows], y[rows], 40)
+    print_labels(curves)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    for part in sys.argv[2:] or ("danbnn", "zero-shot"):
+        {"danbnn": danbnn, "zero-shot": zero_shot}[part](Path(sys.argv[1]))

@@ -8,8 +8,9 @@ from sklearn.linear_model import Ridge
 import nearclass as nc
 from nbnn_reference import shifted_bags
 from nearclass.bags import as_bags
+from nearclass.engine.graph import Graph
 from nearclass.nbnn import danbnn
-from nearclass.nbnn.consensus import clustering, ridge_weights
+from nearclass.nbnn.consensus import clustering, ridge
 from nearclass.nbnn.selection import by_confidence
 from nearclass.nbnn.vlad import fit_codebook
 from nearclass.search.gallery import Gallery
@@ -40,19 +41,21 @@ def test_vlad_agrees_with_a_loop():
 def test_the_second_opinion_is_ridge_calibrated_by_leaving_one_out():
     codes = np.arange(15) % 3
     rows = np.random.default_rng(0).normal(size=(15, 20)) + 2 * np.eye(20)[codes]
-    targets, ridge = np.eye(3)[codes] - 1 / 3, Ridge(fit_intercept=False)
+    targets, peer = np.eye(3)[codes] - 1 / 3, Ridge(fit_intercept=False)
     held_out = [
-        ridge.fit(np.delete(rows, i, 0), np.delete(targets, i, 0)).predict(rows[[i]])[0]
+        peer.fit(np.delete(rows, i, 0), np.delete(targets, i, 0)).predict(rows[[i]])[0]
         for i in range(15)
     ]
-    expected = ridge.fit(rows, targets).coef_.T / fit_temperature(np.array(held_out), codes)
-    assert_allclose(ridge_weights(rows, codes, 3), expected, atol=1e-3)
+    temperature = fit_temperature(np.array(held_out), codes)
+    weights, logits = ridge(rows, codes, 3)
+    assert_allclose(weights, peer.fit(rows, targets).coef_.T / temperature, atol=1e-3)
+    assert_allclose(logits, held_out / np.float64(temperature), atol=1e-3)
 
 
 def test_neighbours_count_only_if_they_share_classes():
     logits, images = np.eye(4)[np.arange(40) % 4], np.arange(40)[:, None]
-    assert clustering(logits, logits, np.ones((40, 1)), (images + 4) % 40) == 1
-    assert clustering(logits, logits, np.ones((40, 1)), (images + 1) % 40) == 0
+    assert clustering(logits, logits, Graph((images + 4) % 40, np.ones((40, 1)))) == 1
+    assert clustering(logits, logits, Graph((images + 1) % 40, np.ones((40, 1)))) == 0
 
 
 def test_a_class_adopts_its_surest_images_but_no_more_than_half():
@@ -119,7 +122,7 @@ def test_a_large_batch_is_sampled(monkeypatch):
     model = nc.DANBNN(max_iter=10).fit(source, y).adapt(target)
     added = np.concatenate([entry["added"] for entry in model.history_])
     assert added.max() > 101
-    assert len(model._adapted.consensus.posteriors) == 101
+    assert len(model._adapted.batch.posteriors) == 101
     alone = np.concatenate([model.predict_proba([bag]) for bag in target[:4]])
     assert_allclose(alone, model.predict_proba(target[:4]), atol=1e-5)
 

@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from nearclass.core.statistics import class_means, squared_distances
 from nearclass.prototypes.points import Prototypes
-from nearclass.prototypes.shares import likeliest_shares
+from nearclass.engine.priors import likeliest_shares
 from nearclass.prototypes.whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
 from nearclass.zeroshot.moving import move_prototypes
 from nearclass.zeroshot.unseen_shares import Shares, cautious_shares

@@ -16,7 +16,7 @@ def add_parser(subparsers: Any) -> None:
     parser = common.add_command(
         subparsers,
         "adapt",
-        "move a model's classes towards unlabelled data, replacing any earlier adaptation",
+        "move a model's classes towards unlabelled data, replacing any earlier batch but no label",
         "model.npz camera/ -o adapted.npz",
         "model.npz camera/ --target-labels few.csv -o adapted.npz",
     )
@@ -98,3 +98,4 @@ def _report(classifier: Any, n_items: int, n_labelled: int) -> None:
         say(f"  {classifier.adaptation_}")
     if Can.CHECK in kind.can:
         say(f"  Check: {classifier.check_}")
+    common.say_accuracy(classifier)

@@ -133,6 +133,26 @@ def say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
+def say_accuracy(classifier: Any) -> None:
+    """Say what a model's confidence rests on, if it can learn from labels."""
+    from nearclass.core.estimator import Can, is_adapted, kind_of
+    from nearclass.engine.learner import count_labels
+
+    can, n_labels = kind_of(classifier).can, count_labels(classifier)
+    is_checked = Can.CHECK in can and is_adapted(classifier)
+    estimate = classifier.check_.estimated_accuracy if is_checked else -1
+    if Can.UPDATE not in can or not (estimate >= 0 or Can.NAMES in can):
+        return
+    subject = f"The estimated accuracy of {estimate:.0%}" if estimate >= 0 else "The confidence"
+    if n_labels:
+        say(f"  {subject} is calibrated on {n_labels:,} labels")
+    else:
+        say(
+            f"  {subject} is a guess, made without labels. To firm it up, and to raise it, label "
+            "the items that `nearclass suggest -n 20` lists and give them to `nearclass update`"
+        )
+
+
 def show_progress() -> bool:
     return sys.stderr.isatty()
 

@@ -114,6 +114,8 @@ def run(args: argparse.Namespace) -> None:
     _fit(model, *sources.joined(inputs, labels, model), args.set)
     if args.adapt:
         adapt.adapt_model(model, args.adapt, args.target_labels, options)
+    else:
+        common.say_accuracy(model.classifier)
     model.save(args.output)
 
 

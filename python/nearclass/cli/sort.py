@@ -60,3 +60,4 @@ def run(args: argparse.Namespace) -> None:
     common.say(f"{verb} {len(places):,} images into {args.output}:")
     for name, count in sorted(Counter(place.parent.name for place in places.values()).items()):
         common.say(f"{count:9,}  {name}")
+    common.say_accuracy(model.classifier)

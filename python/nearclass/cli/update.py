@@ -49,4 +49,5 @@ def run(args: argparse.Namespace) -> None:
     say(f"Updated with {len(batch.usable):,} items" + bool(new) * f"; new classes: {some_of(new)}")
     if is_adapted(classifier):
         say("  The model is still adapted to its last batch")
+    common.say_accuracy(classifier)
     model.save(args.output)

@@ -74,6 +74,7 @@ class Batch:
         coordinates: The items' diffusion coordinates.
         posteriors: Their classes as adapting found them, which labels never change.
         smoothing: From 0 to 1: how much those count for a new row among them.
+        absence: From 0 to 1: how far each class happens to be missing from the batch.
     """
 
     sphere: Sphere
@@ -83,6 +84,7 @@ class Batch:
     coordinates: Floats
     posteriors: Floats
     smoothing: float
+    absence: Floats
 
     def __getstate__(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -114,11 +116,11 @@ class Batch:
         leaves them what the fitted model gives them.
         """
         posteriors = link.extend(self.posteriors, own, self.smoothing)
-        if not self._absence.any():
-            return posteriors
-        unlike = 1 - link.weights.sum(axis=1)[:, None]
-        kept = (2 * unlike).clip(0, 1) * self._absence * fitted()
-        posteriors[link.is_new] = kept + (1 - kept.sum(axis=1))[:, None] * posteriors[link.is_new]
+        if self.absence.any():
+            unlike = (2 - 2 * link.weights.sum(axis=1)).clip(0, 1)[:, None] * self.absence
+            kept, rest = unlike * fitted(), (1 - unlike) * posteriors[link.is_new]
+            rest *= ((1 - kept.sum(axis=1)).clip(0) / (rest.sum(axis=1) + 1e-300))[:, None]
+            posteriors[link.is_new] = kept + rest
         return posteriors
 
     @cached_property
@@ -129,11 +131,6 @@ class Batch:
     @cached_property
     def _least_elevation(self) -> float:
         return float(np.quantile(self.points[:, -1].astype(np.float32), 0.05))
-
-    @cached_property
-    def _absence(self) -> Floats:
-        """From 0 to 1, for each class."""
-        return (2 - shares_of(self.posteriors) * self.posteriors.shape[1] / _SCARCE).clip(0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +150,8 @@ class Items:
         np.maximum.at(radii, groups, squared_lengths(sphere(members) - points[groups]))
         return cls(sphere, points, (np.sqrt(radii) + ROUNDING**0.5) ** 2, Graph.of(points))
 
-    def batch(self, posteriors: Floats, smoothing: float) -> Batch:
+    def batch(self, posteriors: Floats, smoothing: float, shares_known: bool = False) -> Batch:
+        scarcity = (2 - shares_of(posteriors) * posteriors.shape[1] / _SCARCE).clip(0, 1)
         return Batch(
             sphere=self.sphere,
             points=self.points.astype(np.float16),
@@ -162,6 +160,7 @@ class Items:
             coordinates=self.graph.diffusion_coordinates().astype(np.float32),
             posteriors=posteriors,
             smoothing=smoothing,
+            absence=scarcity * (not shares_known),
         )
 
 

@@ -32,7 +32,7 @@ class Head:
 
     @classmethod
     def plain(cls, n_classes: int, shares: Floats | None) -> "Head":
-        bias = np.zeros(n_classes) if shares is None else np.log(shares)
+        bias = np.zeros(n_classes) if shares is None else np.log(shares + 1e-30)
         return cls(np.zeros(n_classes), None, 0.0, bias)
 
     def start(self, logits: Floats) -> Floats:

@@ -20,14 +20,16 @@ class Inputs:
         coordinates: Their diffusion coordinates in the batch: short for an item unlike it, and
             of no width if there is no batch.
         priors: The model's calibrated probabilities, with 0 only for a class that it lacks.
+        known: From 0 to 1: how surely each item is of none of those.
     """
 
     points: Floats
     coordinates: Floats
     priors: Floats
+    known: Floats
 
     def __getitem__(self, items: Any) -> "Inputs":
-        return Inputs(self.points[items], self.coordinates[items], self.priors[items])
+        return Inputs(*(values[items] for values in vars(self).values()))
 
     def kernel(self, other: "Inputs", scale: float) -> Floats:
         # In float64, or a tight collection's distances would be lost to rounding.

@@ -12,7 +12,7 @@ from nearclass.core.labels import UNLABELLED, merge_classes
 from nearclass.core.statistics import class_means, squared_lengths
 from nearclass.engine.batch import ROUNDING, Batch
 from nearclass.engine.copies import BURST, COPY
-from nearclass.search import knn
+from nearclass.search import Index, knn
 
 _USUAL_VARIANCE = 0.2  # of one collection's embeddings, on the low side
 
@@ -88,12 +88,14 @@ def variance_of(points: Floats, codes: Ints) -> float:
 def copy_radii(points: Floats, batch: Batch | None, variance: float) -> Floats:
     """Return the squared distance within which a row shows the same picture as each point.
 
-    Another processor or file type moves an embedding a little, but not half way to the next item.
+    Another processor or file type moves an embedding a little, but not as far as the next item.
+    The fewer the dimensions, the likelier that another item lies as near by chance.
     """
-    if batch is None or len(batch.points) < 2:
-        return np.full(len(points), 2 * variance * COPY)
-    second = batch.index.search(points, 2)[0][:, 1]
-    return np.clip(second / 4, ROUNDING, 2 * variance * BURST)
+    part = min(0.5, 1e-3 ** (2 / points.shape[1]))
+    # Without a batch, the labelled items alone tell what lies near, and they miss most of it.
+    others, limit = (batch.index, BURST) if batch else (Index(points), BURST / 3)
+    nearest = others.search(points, 2)[0][:, 1] if len(others) > 1 else np.full(len(points), np.inf)
+    return np.maximum(part * np.minimum(nearest, 4 * variance * limit), ROUNDING)
 
 
 def superseded(points: Floats, codes: Ints, radii: Floats, variance: float, n_new: int) -> Mask:
@@ -101,7 +103,7 @@ def superseded(points: Floats, codes: Ints, radii: Floats, variance: float, n_ne
     old, new = np.split(np.arange(len(points)), [len(points) - n_new])
     is_superseded = np.zeros(len(points), dtype=bool)
     if len(old) and len(new):
-        squares, nearest = (found[:, 0] for found in knn(points[old], points[new]))
+        squares, nearest = _nearest(points[old], points[new])
         # The frames of a burst may get different labels, so only a closer copy corrects one.
         is_copy = squares <= radii[old].clip(max=2 * variance * COPY)
         is_corrected = is_copy & (codes[old] != codes[new][nearest])
@@ -111,6 +113,11 @@ def superseded(points: Floats, codes: Ints, radii: Floats, variance: float, n_ne
 
 def recognise(queries: Floats, points: Floats, radii: Floats, codes: Ints) -> Ints:
     """Return the label of the point that each query is a copy of, or UNLABELLED."""
-    squares, from_last = (found[:, 0] for found in knn(queries, points[::-1]))  # who win a tie
+    squares, from_last = _nearest(queries, points[::-1])  # so that the latest wins a tie
     nearest = len(points) - 1 - from_last
     return np.where(squares <= radii[nearest], codes[nearest], UNLABELLED)
+
+
+def _nearest(queries: Floats, points: Floats) -> tuple[Floats, Ints]:
+    squares, rows = knn(queries, points)
+    return squares[:, 0], rows[:, 0]

@@ -121,9 +121,8 @@ class Learner(ABC):
         draft = self._holding(self._fitted)
         if self._taught:
             labelled = self._taught.labelled
-            draft._records = draft._teach(
-                labelled.select(~labelled.with_batch).among(draft.classes_)
-            )
+            kept = labelled.select(~labelled.with_batch).among(draft.classes_)
+            draft._records = draft._teach(kept)
         return draft
 
     def _teach(self: Model, labelled: Labelled | None, n_new: int = 0) -> Records:
@@ -131,7 +130,8 @@ class Learner(ABC):
         if not labelled:
             return Records(self._fitted, self._adapted)
         batch, classes = self._batch, labelled.classes
-        inputs = self._inputs(labelled.items(self._kind.takes), classes)
+        untaught = self._holding(self._fitted, self._adapted)
+        inputs = untaught._inputs(labelled.items(self._kind.takes), classes)
         variance = batch.variance if batch else variance_of(inputs.points, labelled.codes)
         radii = copy_radii(inputs.points, batch, variance)
         if (gone := superseded(inputs.points, labelled.codes, radii, variance, n_new)).any():
@@ -140,7 +140,8 @@ class Learner(ABC):
         if batch:
             some = evenly_spaced(len(batch.points), CANDIDATES)
             priors = self._priors(log_posteriors(batch.posteriors[some]), classes)
-            sample = Inputs(batch.points[some].astype(np.float32), batch.coordinates[some], priors)
+            points = batch.points[some].astype(np.float32)
+            sample = Inputs(points, batch.coordinates[some], priors, np.ones(len(some)))
         taught = Taught.of(labelled, inputs, radii, variance, ~self._in_source(labelled), sample)
         return Records(self._fitted, self._adapted, taught)
 
@@ -172,7 +173,10 @@ class Learner(ABC):
         if batch:
             link = batch.link(points)
             coordinates = link.extend(batch.coordinates, 0.0, 1.0)
-        return Inputs(points, coordinates, self._priors(self._prior_scores(X, link), classes))
+        priors = self._priors(self._prior_scores(X, link), classes)
+        has_new_classes = len(classes) > self._fitted.layout.n_classes
+        known = self._known(X) if has_new_classes else np.ones(len(X))
+        return Inputs(points, coordinates, priors, known)
 
     def _priors(self: Model, scores: Floats, classes: Labels) -> Floats:
         priors = np.zeros((len(scores), len(classes)))
@@ -183,8 +187,8 @@ class Learner(ABC):
 
     def _worth_labelling(self: Model, X: Any, n: int, **options: Any) -> Ints:
         """Choose from one sample of the items after another, until there are `n`."""
-        X, taught = self._check_items(X), self._taught
-        waiting = np.random.default_rng(len(taught.labelled) if taught else 0).permutation(len(X))
+        X = self._check_items(X)
+        waiting = np.random.default_rng(count_labels(self)).permutation(len(X))
         chosen: list[int] = []
         while len(chosen) < n and len(waiting):
             pool, waiting = np.sort(waiting[:CANDIDATES]), waiting[CANDIDATES:]
@@ -192,7 +196,10 @@ class Learner(ABC):
             inputs = self._inputs(X[pool], self.classes_)
             if options:  # such as `among`
                 inputs = replace(inputs, priors=self.predict_proba(X[pool], **options))
-            chosen += pool[self._most_informative(inputs, n - len(chosen))].tolist()
+            # Only a sample's best are taken, unless the later ones cannot make up the rest.
+            wanted = n - len(chosen)
+            most = max(CANDIDATES // 5, wanted - len(waiting) + count_labels(self))
+            chosen += pool[self._most_informative(inputs, min(wanted, most))].tolist()
         return np.array(chosen, dtype=np.int64)
 
     def _most_informative(self: Model, inputs: Inputs, n: int) -> Ints:
@@ -206,6 +213,10 @@ class Learner(ABC):
             covariance, probabilities = inputs.kernel(inputs, scale), inputs.priors
         return free[most_informative(covariance, 1 - probabilities.max(axis=1), n)]
 
+    def _known(self, X: Any) -> Floats:
+        """Say how surely each item is of a fitted class, from 0 to 1."""
+        return np.ones(len(X))
+
     def _in_source(self, labelled: Labelled) -> Mask:
         """Mark the labels that the fitted record has learnt already."""
         return np.zeros(len(labelled), dtype=bool)
@@ -213,3 +224,8 @@ class Learner(ABC):
     def _strays(self, X: Any) -> Mask:
         """Mark the items that measure nothing."""
         return np.zeros(len(X), dtype=bool)
+
+
+def count_labels(model: Model) -> int:
+    taught = model._records.taught
+    return len(taught.labelled) if taught else 0

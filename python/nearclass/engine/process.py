@@ -18,12 +18,13 @@ from nearclass.engine.kernel import Inputs
 
 # `python -m benchmarks.jobs DATA constants` lowers and raises each.
 NOISE = 0.1  # the variance of a label, where the kernel's is 1
+SURPRISE = 0.8  # what is added to that where it contradicts a certain answer
 SOFTNESS = 0.75  # at most this part of the prior mean is probabilities, and the rest the best class
 HORIZON = 1.3  # times the upper quartile of the labelled items' variances, each left out
 FADING = 8  # the power by which the model's own probabilities give way inside that horizon
 FLOOR = 0.3  # of an even share: added to each mean, since regression can go below 0
-SHARPNESS = 1.4  # the power of the means with few labels a class; with many it is twice that
-SHARPNESS_SPREAD = 0.35  # the deviation of its logarithm, before the labels are seen
+SHARPNESS = 1.5  # the power of the means with few labels a class; with many it is twice that
+SHARPNESS_SPREAD = 0.25  # the deviation of its logarithm, before the labels are seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +56,15 @@ class Process:
             return process
         inverse, targets, means = process._inverse, process._targets, process._prior_means(inputs)
         # A class that the model lacks says nothing about how well it knows its own.
-        whitened = inverse @ means * inputs.priors.any(axis=0)[codes, None]
+        whitened = inverse @ means * (inputs.priors[0, codes, None] > 0)
         fit = np.clip((np.vdot(whitened, targets) + 1) / (np.vdot(whitened, means) + 1), 0, 1)
         weight = float(1 - coverage * (1 - fit))
 
         held_out = targets - inverse @ (targets - weight * means) / inverse.diagonal()[:, None]
-        variances = 1 / inverse.diagonal() - NOISE
+        variances = 1 / inverse.diagonal() - process._noise
         # Labels of one kind lie close together, and say little of an item that lies much farther.
-        horizon = np.clip(HORIZON * np.quantile(variances / inputs.variances, 0.75), 1e-6, 1)
+        horizon = min(HORIZON * np.quantile(variances / inputs.variances, 0.75), 1)
+        horizon += (1 - horizon) * 3 / (len(codes) + 3)  # a few labels may be of one object
         process = replace(process, weight=weight, horizon=float(horizon))
         usual = SHARPNESS * (1 + len(codes) / (len(codes) + targets.shape[1]))
 
@@ -81,9 +83,8 @@ class Process:
         """Return the means, (items, classes), and each item's variance, which its classes share."""
         kernel = inputs.kernel(self.inputs, self.scale)
         shares = kernel @ self._inverse
-        means = self._prior_means(inputs) + shares @ (
-            self._targets - self._prior_means(self.inputs)
-        )
+        residuals = self._targets - self._prior_means(self.inputs)
+        means = self._prior_means(inputs) + shares @ residuals
         return means, inputs.variances - np.einsum("ij,ij->i", shares, kernel)
 
     def covariance(self, inputs: Inputs) -> Floats:
@@ -93,13 +94,15 @@ class Process:
     def _prior_means(self, inputs: Inputs) -> Floats:
         priors, softness = inputs.priors, SOFTNESS * self.coverage
         best = np.eye(priors.shape[1])[priors.argmax(axis=1)]
-        return self.weight * (softness * priors + (1 - softness) * best - 1 / priors.shape[1])
+        means = softness * priors + (1 - softness) * best - 1 / priors.shape[1]
+        return self.weight * inputs.known[:, None] * means
 
     def _probabilities(self, inputs: Inputs, means: Floats, variances: Floats) -> Floats:
         """Sharpen the means, which regression flattens. Far from any label, keep the priors."""
         even = 1 / means.shape[1]
         learnt = softmax(self.sharpness * np.log((means + even).clip(0) + FLOOR * even), axis=1)
-        kept = (variances / inputs.variances / self.horizon).clip(0, 1)[:, None] ** FADING
+        distances = (variances / inputs.variances / self.horizon).clip(0, 1)
+        kept = (inputs.known * distances**FADING)[:, None]
         return kept * inputs.priors + (1 - kept) * learnt
 
     @property
@@ -107,8 +110,14 @@ class Process:
         n_classes = self.inputs.priors.shape[1]
         return np.eye(n_classes)[self.codes] - 1 / n_classes
 
+    @property
+    def _noise(self) -> Floats:
+        """A label that contradicts a sure answer may be a slip, so it takes two to move others."""
+        priors = self.inputs.priors
+        own = priors[np.arange(len(priors)), self.codes]
+        return NOISE + SURPRISE * np.where(own > 0, priors.max(axis=1) - own, 0) ** 2
+
     @cached_property
     def _inverse(self) -> Floats:
-        identity = np.eye(len(self.codes))
-        kernel = self.inputs.kernel(self.inputs, self.scale)
-        return cho_solve(cho_factor(kernel + NOISE * identity), identity)
+        kernel = self.inputs.kernel(self.inputs, self.scale) + np.diag(self._noise)
+        return cho_solve(cho_factor(kernel), np.eye(len(kernel)))

@@ -15,7 +15,8 @@ def most_informative(covariance: Floats, doubts: Floats, n: int) -> Ints:
     whatever the answer will be, which spreads the choices over the collection.
     """
     covariance, weights = covariance.astype(np.float32), (doubts + 1e-6).astype(np.float32)
-    reach, chosen = weights @ covariance**2, []
+    reach = weights @ covariance**2
+    chosen: list[int] = []
     for _ in range(min(n, len(doubts))):
         gains = reach / (covariance.diagonal().clip(0) + NOISE)
         gains[chosen] = -np.inf

@@ -115,7 +115,10 @@ class RowLearner(Learner):
     def score_samples(self: Model, X: Any) -> Floats:
         """Score how like some known class each item is: about 1 if typical, and 0 if like none."""
         X = self._check_items(X)
-        scores = np.concatenate([self._open_set_scores(X[p]) for p in chunks(max(len(X), 1))])
+        parts = [X[part] for part in chunks(max(len(X), 1))]
+        scores = np.concatenate([self._open_set_scores(part) for part in parts])
+        if self._taught:
+            scores = np.maximum(scores, np.concatenate([self._support(part) for part in parts]))
         return np.where(self._strays(X), 0.0, scores)
 
     def _adapt_to(
@@ -124,8 +127,8 @@ class RowLearner(Learner):
         fitted, rng = self._fitted, np.random.default_rng(self.random_state)
         if shares is not None:  # a class that only labels have brought is not adapted
             classes = labelled.classes if labelled else fitted.layout.classes
-            shares = shares[np.isin(classes, fitted.layout.classes)] + 1e-30
-            shares /= shares.sum()
+            shares = shares[np.isin(classes, fitted.layout.classes)]
+            shares = shares / shares.sum() if shares.any() else None
         is_stray, extent = batch_strays(X, fitted.extent)
         X, _ = set_aside(is_stray, X, np.arange(len(X)))
         X = X[rng.permutation(len(X)) < MOST_ROWS]
@@ -147,7 +150,7 @@ class RowLearner(Learner):
             stayed_put=move.report.step == 0,
             stray_rows=tuple(np.flatnonzero(is_stray).tolist()),
         )
-        batch = items and items.batch(move.posteriors, move.smoothing)
+        batch = items and items.batch(move.posteriors, move.smoothing, shares is not None)
         common = extent, temperature, move.report, check, X, shares, batch, move.open_set
         return self._kind.adapted(*common, move.head)
 
@@ -164,7 +167,10 @@ class RowLearner(Learner):
             scores = self._adapted.open_set.extend(link, self._class_distances(X[link.is_new]))
         else:
             scores = open_set_scores(self._class_distances(X), self._typical_margins())
-        return np.maximum(scores, self._support(X)) if self._taught else scores
+        return scores
+
+    def _known(self, X: Floats) -> Floats:
+        return (self._open_set_scores(X) / (2 * LEAST_FAMILIARITY)).clip(0, 1)  # a half if flagged
 
     def _strays(self: Model, X: Floats) -> Mask:
         """Mark the rows that lie outside the source and any batch, and are like no labelled one."""

@@ -109,9 +109,9 @@ def self_train(
     n_items, n_classes = problem.start.shape
     axes = principal_axes(np.vstack([problem.source, problem.batch]), n_classes, rng)
     problem = replace(problem, batch=problem.batch @ axes, source=problem.source @ axes)
-    even = partial(matching_prior, shares=np.ones(n_classes), strength=settings.balance)
-    given = partial(matching_prior, shares=shares)
-    discriminant, means, posteriors = _rounds(problem, settings, even if shares is None else given)
+    wanted, strength = (np.ones(n_classes), settings.balance) if shares is None else (shares, 1.0)
+    matching = partial(matching_prior, shares=wanted, strength=strength)
+    discriminant, means, posteriors = _rounds(problem, settings, matching)
     if shares is None and (evenness := shrinkage(shares_of(posteriors), n_items)) < 1:
         learnt = partial(learnt_prior, evenness=evenness)
         discriminant, means, posteriors = _rounds(problem, settings, learnt)

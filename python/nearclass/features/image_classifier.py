@@ -47,7 +47,7 @@ class ImageClassifier(DomainAware, Estimator[Parts, None]):
     `UnusableImageError`. This is what `nearclass fit` saves when it is given a folder.
 
     Args:
-        extractor: `DeepFeatures`, `RootSIFT` or `SURF`.
+        extractor: `DeepFeatures`, `JoinedFeatures`, `RootSIFT` or `SURF`.
         classifier: Any nearclass classifier that takes the extractor's output.
 
     Attributes:

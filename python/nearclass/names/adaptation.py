@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from nearclass._checks import Floats, Labels
+from nearclass._checks import Floats, Ints, Labels
 from nearclass.engine.graph import Graph
 from nearclass.engine.head import Head, follow, stay_put
 from nearclass.engine.rows import Move
@@ -14,8 +14,11 @@ from nearclass.engine.self_training import Problem, Settings, self_train
 # The means come from pseudo-labels alone, so the names count in full. The features are strong.
 SETTINGS = Settings(temperature=0.1, anchor=1.0, smoothing=0.8, balance=0.7)
 KAPPA_TOLERANCE = 0.05  # a difference that settles whether the batch is centred
-ONE_CLASS_SPREAD = 0.8  # the variance of its logits, over that of their means
-ONE_CLASS_NOISE = 0.17  # the part of that variance that an image and its neighbour do not share
+
+# A batch that falls short of all three looks like one class, which self-training would split.
+LEAST_VARYING = 0.45
+LEAST_SIGNAL = 5.0
+LEAST_KAPPA = 0.5
 
 _ONE_CLASS = "the batch holds one class, or none that the names tell apart"
 
@@ -32,9 +35,13 @@ def move_names(
     logits = logits - logits.mean(axis=1, keepdims=True)
     means = logits.mean(axis=0)
     centred = logits - means
-    within, between = centred.var(), means.var()
-    noise = (centred - centred[graph.neighbours[:, 0]]).var() / 2
-    if within < ONE_CLASS_SPREAD * between and noise > ONE_CLASS_NOISE * within:
+    # Names that the network knows vary from image to image. Others give all images one answer.
+    varying = centred.var() / (logits.var() + 1e-30)
+    if (
+        varying < LEAST_VARYING
+        and signal_to_noise(centred, graph.neighbours[:, 0]) < LEAST_SIGNAL
+        and graph.kappa(centred.argmax(axis=1)) < LEAST_KAPPA
+    ):
         move = stay_put(logits, classes, shares, _ONE_CLASS)
     else:
         head = replace(Head.plain(len(classes), shares), offsets=centring(logits, graph) * means)
@@ -42,11 +49,15 @@ def move_names(
         everything, nothing = np.arange(len(rows)), np.arange(0)
         problem = Problem(rows, graph, head.start(logits), everything, rows[nothing], nothing)
         move = follow(head, self_train(problem, SETTINGS, shares, rng), logits, classes, shares)
-    # Names that the network knows vary from image to image. Others give all images one answer.
-    rough = (centred - centred[graph.neighbours[:, :4][:, -1]]).var() / 2
-    trust = within / (within + between + 1e-30) * max(within / (rough + 1e-30) - 1, 0) / 2
-    opinion = softmax(trust * graph.propagate(centred), axis=1)
-    return move._replace(opinions=(opinion,))
+    # The fourth neighbour is no copy: a burst of five would have been one item.
+    trust = varying * signal_to_noise(centred, graph.neighbours[:, :4][:, -1]) / 2
+    return move._replace(opinions=(softmax(trust * graph.propagate(centred), axis=1),))
+
+
+def signal_to_noise(logits: Floats, neighbours: Ints) -> float:
+    """Return the variance that images share with a neighbour, over the variance that they don't."""
+    noise = (logits - logits[neighbours]).var() / 2
+    return float(max(logits.var() / (noise + 1e-30) - 1, 0))
 
 
 def centring(logits: Floats, graph: Graph) -> float:

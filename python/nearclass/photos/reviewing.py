@@ -10,6 +10,7 @@ import numpy as np
 
 from nearclass._checks import some_of
 from nearclass.core.estimator import Can, is_adapted, kind_of
+from nearclass.engine.learner import count_labels
 from nearclass.evaluation.pages import render, thumbnail_urls
 from nearclass.features import Extraction, Extractor
 from nearclass.io.atomic import AnyPath, write_text
@@ -44,6 +45,7 @@ def review(model: Any, images: Any, path: AnyPath, *, progress: bool = False) ->
         "review.html",
         title=Path(origin(data)).absolute().name,
         check=check,
+        n_labels=count_labels(classifier),
         is_adapted=is_adapted(classifier),
         mean_confidence=np.mean(confidences),
         data={

@@ -40,8 +40,9 @@ def carry_over(
         move = follow(head, outcome, logits, classes, shares, fitted.step)
 
     # The nearest source row does not use the class means, and so errs differently from the model.
-    spaces = (batch, source), tuple(map(outcome.discriminant.embed, (batch, source)))
-    opinions = (np.eye(len(classes))[codes[knn(*space)[1][:, 0]]] for space in spaces)
+    embed = outcome.discriminant.embed
+    nearest = knn(batch, source)[1], knn(embed(batch), embed(source))[1]
+    opinions = (np.eye(len(classes))[codes[rows[:, 0]]] for rows in nearest)
     return move._replace(opinions=tuple(opinions), open_set=open_set)
 
 

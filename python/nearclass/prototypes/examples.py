@@ -15,6 +15,7 @@ from nearclass.prototypes.source import DomainFit, Source
 from nearclass.search import knn
 
 _LEAST_EXAMPLES = 10  # of a class: fewer do not show which domain they come from
+_SAME_DOMAIN = 1.1  # the largest domain gap
 _SAMPLE = 200
 
 
@@ -34,7 +35,7 @@ def grown_source(
 def _source_like(fitted: DomainFit, labelled: Labelled, batch: Floats | None) -> Mask:
     """Mark the rows of classes that have many outside the `batch`, and nearer to the source.
 
-    Without a batch to tell by, only a new class joins.
+    Without a batch, those of a known class must fit it as well as the source's own do.
     """
     source, codes, n_classes = fitted.source, labelled.codes, len(labelled.classes)
     own = np.flatnonzero(~source.added)
@@ -43,7 +44,12 @@ def _source_like(fitted: DomainFit, labelled: Labelled, batch: Floats | None) ->
         return chosen & (np.bincount(codes, chosen) >= _LEAST_EXAMPLES)[codes]
 
     if batch is None:
-        return if_many(~np.isin(labelled.labels, fitted.layout.classes[source.codes[own]]))
+        is_new = ~np.isin(labelled.classes, fitted.layout.classes[source.codes[own]])
+        joins = if_many(np.ones(len(codes), dtype=bool))
+        for code in np.unique(codes[joins & ~is_new[codes]]):
+            if fitted.domain_gap(labelled.rows[codes == code]) > _SAME_DOMAIN:
+                joins[codes == code] = False
+        return joins
     if not (joins := if_many(~labelled.with_batch)).any():
         return joins
     sample = batch[evenly_spaced(len(batch), _SAMPLE)]

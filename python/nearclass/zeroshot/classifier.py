@@ -30,7 +30,7 @@ from nearclass.zeroshot.credence import with_credence
 from nearclass.zeroshot.gaussians import MAX_WIDTH, Gaussians
 from nearclass.zeroshot.holdout import Holdout, holdouts, row_holdouts
 from nearclass.zeroshot.links import SeenClasses, Settings
-from nearclass.zeroshot.moving import move_prototypes
+from nearclass.zeroshot.moving import learn_from_labels, move_prototypes
 from nearclass.zeroshot.regression import candidate_regressions
 from nearclass.zeroshot.rehearsal import (
     Stage,
@@ -119,7 +119,11 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
 
     @property
     def prototypes_(self) -> Prototypes:
-        return self._adapted.head if self._adapted else self._fitted.prototypes
+        classes = self._adapted.head if self._adapted else self._fitted.prototypes
+        if self._taught and self._batch is None:  # without a graph, labels go farther this way
+            labelled = self._taught.labelled
+            return learn_from_labels(classes, self.whitening_(labelled.rows), labelled.codes)
+        return classes
 
     def _fit_seen(self, X: Floats, codes: Ints, layout: Layout, table: ClassTable) -> ZeroShotFit:
         regressions = candidate_regressions(_unless_auto(self.ridge, "ridge", 1e-9))
@@ -176,20 +180,22 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         return is_narrow and all(value == "auto" for value in theirs)
 
     def _embed(self, X: Floats) -> Floats:
-        return self.whitening_.weigh(X)
+        return self.whitening_(X)
 
     def _fitted_scores(self, X: Floats) -> Floats:
-        return self._softened(self.fitted_prototypes_.scores(self.whitening_(X)), False)
+        classes = self.fitted_prototypes_ if self._adapted else self.prototypes_
+        return self._softened(classes, self.whitening_(X), False)
 
     def _adapted_scores(self, X: Floats) -> Floats:
         report = self.adaptation_
-        is_absent = np.isin(self.classes_, report.classes[report.shares < 1e-20])
-        scores = self._softened(self.prototypes_.scores(self.whitening_(X)), is_absent)
+        is_absent = np.isin(self.classes_, report.classes[report.shares == 0])
+        scores = self._softened(self.prototypes_, self.whitening_(X), is_absent)
         return scores / self.fitted_temperature_
 
-    def _softened(self, scores: Floats, is_absent: Mask | bool) -> Floats:
-        """Doubt only the guesses, and not a class that was ruled out."""
-        return with_credence(scores, ~(self.seen_ | is_absent), self.settings_.credence)
+    def _softened(self, classes: Prototypes, rows: Floats, is_absent: Mask | bool) -> Floats:
+        """Doubt only the guesses: not a class that labels have moved, or that was ruled out."""
+        is_guess = ~(self.seen_ | (classes.inertia > self.settings_.unseen_inertia) | is_absent)
+        return with_credence(classes.scores(rows), is_guess, self.settings_.credence)
 
     def _move(
         self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
@@ -203,7 +209,7 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         stays_put = not (self.step_ or self.settings_.may_move or held.known)
         moved = start if stays_put else move_prototypes(start, rows, held, temperature, self.step_)
         before = softmax(self._fitted_scores(X) / temperature, axis=1)
-        scores = self._softened(moved.scores(rows), held.of_class < 1e-20)
+        scores = self._softened(moved, rows, held.of_class == 0)
         after = softmax(scores / temperature, axis=1)
         moves = np.linalg.norm(moved.points - start.points, axis=1) / np.sqrt(self.spread_)
         reason = self._reason(held, stays_put)
@@ -213,7 +219,7 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
             AdaptationReport(self.classes_, held.of_class, moves, self.step_, reason),
             # Moving the classes sharpens the scores about twice as much as it improves them.
             opinions=(before, after),
-            open_set=items and OpenSet.of(moved.distances(rows), items.graph),
+            open_set=OpenSet.of(moved.distances(rows), items.graph) if items else None,
         )
 
     def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
@@ -222,6 +228,9 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
                 f"the model has no attributes for {some_of(missing)}: call add_classes first"
             )
         return super()._labelled_with(X, y, with_batch)
+
+    def _in_source(self, labelled: Labelled) -> Mask:
+        return np.full(len(labelled), self._batch is None)
 
     def _class_distances(self, X: Floats) -> Floats:
         return self.prototypes_.distances(self.whitening_(X))
@@ -272,13 +281,13 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         fitted, adapted = replace(fitted, prototypes=extended(fitted.prototypes)), self._adapted
         adapted = adapted and replace(adapted, head=extended(adapted.head))
         if adapted and (batch := adapted.batch):  # whose items may be of the new classes
-            draft, graph = self._holding(fitted, adapted), Graph.of(batch.points)
+            absence = np.append(batch.absence, np.zeros(len(descriptors)))[order]
+            draft, rows = self._holding(fitted, adapted), adapted.rows
+            posteriors = softmax(draft._adapted_scores(rows), axis=1)
             adapted = replace(
                 adapted,
-                batch=replace(
-                    batch, posteriors=softmax(draft._adapted_scores(adapted.rows), axis=1)
-                ),
-                open_set=OpenSet.of(draft._class_distances(adapted.rows), graph),
+                batch=replace(batch, posteriors=posteriors, absence=absence),
+                open_set=OpenSet.of(draft._class_distances(rows), Graph.of(batch.points)),
             )
         labelled = self._taught.labelled.among(fitted.layout.classes) if self._taught else None
         return self._holding(fitted, adapted)._teach(labelled)

@@ -5,15 +5,23 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from nearclass._checks import Floats
+from nearclass._checks import Floats, Ints
 from nearclass.core.statistics import one_hot
 from nearclass.engine.priors import matching_prior
-from nearclass.prototypes.points import Prototypes
+from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
 from nearclass.zeroshot.unseen_shares import Shares
 
 _ROUNDS = 10
 _SHARPNESS = 2.0  # calibrated probabilities blur neighbouring classes into each other
 _MOST_ODDS = 3000.0  # an estimated share cannot overrule a clear assignment
+
+
+def learn_from_labels(start: Prototypes, rows: Floats, codes: Ints) -> Prototypes:
+    """Move each prototype towards the rows labelled with its class, and make it steadier."""
+    memberships = one_hot(codes, len(start.points))
+    weights = SOURCE_ROW_WEIGHT * memberships.sum(axis=0)
+    inertia = start.inertia + weights
+    return replace(start.towards_rows(rows, memberships, weights / inertia), inertia=inertia)
 
 
 def move_prototypes(
@@ -40,8 +48,8 @@ def move_prototypes(
 def _assign(logits: Floats, shares: Shares) -> Floats:
     """Return soft assignments whose group totals approach the shares', by Sinkhorn scaling."""
     odds = softmax(logits, axis=1) + 1e-150
-    by_group = odds @ one_hot(shares.groups, shares.groups.max() + 1)
-    prior = matching_prior(by_group, np.bincount(shares.groups, shares.of_class))
+    groups = one_hot(shares.groups, shares.groups.max() + 1)
+    prior = matching_prior(odds @ groups, shares.of_class @ groups)
     odds *= (prior if shares.known else prior.clip(prior.max() / _MOST_ODDS))[shares.groups]
     odds /= odds.sum(axis=1, keepdims=True)
     odds[odds < 1e-12] = 0  # subnormal numbers would slow the next product many times over

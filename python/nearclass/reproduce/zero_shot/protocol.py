@@ -1,7 +1,6 @@
 """Running methods over a zero-shot data set."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -35,7 +34,6 @@ from nearclass.reproduce.zero_shot.studies import (
     figure_studies,
     hubness_studies,
 )
-from nearclass.trust import AdaptationWarning
 from nearclass.zeroshot import RelationalZSL
 
 
@@ -120,9 +118,7 @@ def _run(subject: Subject, method: Method) -> list[Row]:
         if protocol in batches:
             # Shuffled, so that their order tells a method nothing.
             batch = np.random.default_rng(0).permutation(batches[protocol])
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", AdaptationWarning)  # here the labels tell
-                model.adapt(data.features[batch])
+            model.adapt(data.features[batch])
         choices = chosen | _own_choices(model, adapted=protocol in batches)
         text = ", ".join(f"{key} = {value}" for key, value in choices.items())
         rows.append({"method": name, "protocol": protocol, **measure(model, data), "chosen": text})

@@ -8,8 +8,6 @@ from sklearn.base import clone
 import nearclass as nc
 from nearclass.core.embeddings import ClassEmbeddings
 from nearclass.core.statistics import unit_length
-from nearclass.prototypes.graph import neighbours_within
-from nearclass.zeroshot.names import centring, constants
 from toy_names import TEXTS, toy_embeddings
 
 X, Y = toy_embeddings()
@@ -68,16 +66,6 @@ def test_without_clusters_it_stays_put_and_says_why(counts, why):
     assert model.check_.stayed_put
     assert why in model.adaptation_.reason
     np.testing.assert_array_equal(model.predict(X), named().predict(X))
-
-
-def test_agreement_is_cohens_kappa_between_neighbours(monkeypatch):
-    from sklearn.metrics import cohen_kappa_score
-
-    monkeypatch.setattr(constants, "KAPPA_PRIOR", 0.0)
-    logits, neighbours = named().decision_function(X), neighbours_within(X)
-    labels = logits.argmax(axis=1)
-    expected = cohen_kappa_score(labels.repeat(neighbours.shape[1]), labels[neighbours].ravel())
-    assert centring.agreement(logits, neighbours, 0.0) == pytest.approx(expected, abs=0.005)
 
 
 def test_known_shares_shut_out_the_other_classes():

@@ -12,7 +12,7 @@ from nearclass.prototypes.evidence import neighbour_kappa
 from nearclass.prototypes.graph import neighbour_graph, propagate
 from nearclass.prototypes.scaling import Scaling
 from nearclass.prototypes.self_training import align, surest_of_each_class, with_prior
-from nearclass.prototypes.shares import matching_prior
+from nearclass.engine.priors import matching_prior
 from nearclass.trust.strangers import margins
 
 
