@@ -18,7 +18,6 @@ from nearclass.features import ImageClassifier, RootSIFT
 from toy_images import PATTERNS, toy_image
 from toy_models import CLASSIFIERS, adapt_again, toy_model, toy_rows
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
 every_classifier = pytest.mark.parametrize("name", CLASSIFIERS)
 
 X, Y = toy_rows(3)

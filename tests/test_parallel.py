@@ -17,8 +17,6 @@ distributed = pytest.importorskip("distributed")
 
 import worker_jobs  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 SOURCE, LABELS = toy_domain(0, per_class=10)
 
 

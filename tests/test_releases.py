@@ -17,6 +17,7 @@ from toy_models import toy_rows
 from toy_runs import run_office, run_zero_shot
 
 FORMATS = sorted(Path(__file__).parent.glob("fixtures/format-*"))
+REMOVED = {"shift_"}  # CHANGELOG.md gives the upgrade step
 RELEASES = [folder for folder in FORMATS if (folder / "public.json").exists()]
 
 
@@ -61,18 +62,20 @@ def accepts_the_same_calls(old, new):
 
 def test_every_public_name_takes_the_calls_that_it_took(release, today):
     names = promised(release, "python")
-    assert set(names) - set(today["python"]) == set()
+    assert {name.rpartition(".")[2] for name in set(names) - set(today["python"])} <= REMOVED
     changed = {
         name: (old, today["python"][name])
         for name, old in names.items()
-        if old is not None and not accepts_the_same_calls(old, today["python"][name])
+        if old is not None
+        and name in today["python"]
+        and not accepts_the_same_calls(old, today["python"][name])
     }
     assert changed == {}
 
 
 def test_every_fitted_attribute_is_still_readable(release, today):
     for name, attributes in promised(release, "fitted").items():
-        assert set(attributes) - set(today["fitted"][name]) == set(), name
+        assert set(attributes) - set(today["fitted"][name]) <= REMOVED, name
 
 
 def test_every_command_takes_the_arguments_that_it_took(release, today):

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import astuple
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from nearclass import trust
-from nearclass.trust.check import check_adaptation
+from nearclass.trust.check import check_adaptation, with_evidence
 from nearclass.trust.temperature import matching_temperature
 
 CLASSES = np.array(["a", "b", "c"])
@@ -33,12 +34,21 @@ def test_changing_what_may_well_be_wrong_is_no_alarm(confidence, n_changed):
     assert astuple(check)[:5] == (1.5, n_changed / 90, overturned, (), False)
 
 
-def test_overturning_sure_predictions_warns_and_names_the_collapsed_class():
+def test_overturning_sure_predictions_names_the_collapsed_class_but_is_no_evidence():
     after = probabilities(np.minimum(EVEN, 1), 0.95)
-    with pytest.warns(trust.AdaptationWarning, match="33% of the sure ones; collapsed: 'c'"):
-        check = check_adaptation(probabilities(EVEN, 0.95), after, CLASSES, np.nan)
-    assert check.probably_hurt
+    check = check_adaptation(probabilities(EVEN, 0.95), after, CLASSES, np.nan)
+    assert "33% of the sure ones; collapsed: 'c'" in str(check)
+    assert not check.probably_hurt
     assert "gap" not in str(check)
+
+
+@pytest.mark.parametrize(("lost", "won", "warns"), [(7, 0, 1), (6, 0, 0), (20, 12, 0), (0, 30, 0)])
+def test_only_labels_that_adapting_clearly_lost_draw_the_warning(lost, won, warns):
+    check = check_adaptation(np.eye(3), np.eye(3), CLASSES, 1.0)
+    before = np.repeat([True, False, True], [lost, won, 10])
+    after = np.repeat([False, True, True], [lost, won, 10])
+    with pytest.warns(trust.AdaptationWarning, match="0 right and 7") if warns else nullcontext():
+        assert with_evidence(check, before, after).probably_hurt == warns
 
 
 def test_a_class_that_only_had_doubtful_predictions_has_not_collapsed():

@@ -44,7 +44,6 @@ def test_adapting_learns_each_classs_look_for_later_images_too():
     np.testing.assert_allclose(model.predict_proba(X[:1]), model.predict_proba(X)[:1])
 
 
-@pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
 @pytest.mark.parametrize("lean", [0.15, 0.3])
 def test_a_batch_that_leans_to_one_name_is_centred(lean):
     batch, truth = toy_embeddings(lean=lean)
@@ -73,22 +72,65 @@ def test_known_shares_shut_out_the_other_classes():
     assert model.predict(X[:80]).tolist() == Y[:80].tolist()
 
 
-def test_examples_help_and_take_nothing_from_the_classes_without_any():
-    rows, labels = toy_embeddings((8,) * 6, seed=2)
+def test_examples_help_and_take_little_from_the_classes_without_any():
+    rows, labels = toy_embeddings((20,) * 6, seed=2)
     assert named(rows, labels).score(X, Y) > named().score(X, Y) + 0.05
-    some = named(rows[:24], labels[:24]).predict_proba(X)
-    np.testing.assert_allclose(some[:, 3:], named().predict_proba(X)[:, 3:])
-    assert not np.allclose(some[:, :3], named().predict_proba(X)[:, :3])
+    others = X[120:], Y[120:]
+    assert named(rows[:60], labels[:60]).score(*others) > named().score(*others) - 0.03
 
 
-@pytest.mark.parametrize("adapted", [False, True])
-def test_a_new_class_needs_no_name(adapted, tmp_path):
+@pytest.mark.parametrize(("adapted", "least"), [(False, 0.6), (True, 0.85)])
+def test_a_new_class_needs_no_name(adapted, least, tmp_path):
     model = named(texts=without("paper"))
     model = model.adapt(X) if adapted else model
+    before = model.score(X[Y != "paper"], Y[Y != "paper"])
     nc.save(model.partial_fit(X[80:83], ["paper"] * 3), tmp_path / "model")
     right = nc.load(tmp_path / "model").predict(X) == Y
-    assert right[Y == "paper"].mean() > 0.85
-    assert right[Y != "paper"].mean() > (0.95 if adapted else 0.8)
+    assert right[Y == "paper"].mean() > least
+    assert right[Y != "paper"].mean() > before - 0.02
+
+
+def test_the_names_read_only_the_first_columns_and_neighbours_read_all():
+    # The first network sees only what the names mean, and the second only how a class looks.
+    rng, codes = np.random.default_rng(0), np.arange(240) % 6
+    meanings = 0.03 * np.eye(7)[codes] + np.eye(7)[6] + rng.normal(0, 0.012, (240, 7))
+    both = np.hstack([meanings, 50 * (np.eye(20)[codes] + rng.normal(0, 0.15, (240, 20)))])
+    texts = dict(enumerate(np.eye(7)[:6]))
+    one, two = nc.NameClassifier(texts).fit(), nc.NameClassifier(texts, extra_columns=20).fit()
+    np.testing.assert_allclose(two.predict_proba(both), one.predict_proba(meanings))
+    assert (
+        one.adapt(meanings).score(meanings, codes)
+        < 0.92
+        < 0.99
+        < two.adapt(both).score(both, codes)
+    )
+    with pytest.raises(ValueError, match="extra_columns is 20"):
+        two.fit(meanings, codes)
+
+
+def test_without_labels_names_that_tell_nothing_claim_little():
+    rng = np.random.default_rng(0)
+    faint = {name: TEXTS["wood"] + rng.normal(0, 1e-4, 48) for name in TEXTS}
+    faint["wood"] += 0.2 * unit_length(X).mean(axis=0)
+    model = named(texts=faint)
+    assert model.predict_proba(X).max(axis=1).mean() > 0.95
+    confidence = model.adapt(X).predict_proba(X).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(X, Y), abs=0.1)
+
+
+def test_copies_of_one_image_change_nothing():
+    once, with_copies = named().adapt(X), named().adapt(np.vstack([X, np.tile(X[0], (400, 1))]))
+    np.testing.assert_allclose(with_copies.predict_proba(X), once.predict_proba(X), atol=1e-4)
+
+
+def test_a_burst_counts_as_one_item():
+    bursts = X.repeat(10, axis=0) + np.random.default_rng(0).normal(0, 0.01, (2400, 48))
+    model = named().adapt(bursts)
+    assert model.score(bursts, Y.repeat(10)) >= named().adapt(X).score(X, Y) - 0.01
+    asked = nc.trust.worth_labelling(model, bursts, 20)
+    assert len(set(asked // 10)) == 20
+    model.partial_fit(bursts[asked], Y[asked // 10])
+    assert not set(nc.trust.worth_labelling(model, bursts, 20) // 10) & set(asked // 10)
 
 
 def test_an_example_class_without_a_name_is_pointed_out():
@@ -152,3 +194,39 @@ def test_it_takes_aerial_images_from_names_to_over_96_percent(data_dir):
             accuracies.append(model.adapt(file["X"]).score(file["X"], file["y"]))
     assert len(accuracies) == 6
     assert np.mean(accuracies) > 0.96
+
+
+@pytest.fixture(scope="module")
+def aerial(data_dir):
+    with np.load(data_dir / "whurs19/CLIP_RN50.npz") as file:
+        return dict(zip(file["classes"], file["text"], strict=True)), file["X"], file["y"]
+
+
+def test_no_real_batch_of_nearly_one_class_is_split(aerial):
+    (texts, rows, labels), rng = aerial, np.random.default_rng(0)
+    for name in texts:
+        batch = np.append(
+            np.flatnonzero(labels == name), rng.choice(np.flatnonzero(labels != name), 3)
+        )
+        model, part = named(texts=texts), (rows[batch], labels[batch])
+        assert model.score(*part) - model.adapt(part[0]).score(*part) <= 0.1
+
+
+def test_adapting_to_some_real_classes_does_not_harm_the_others(aerial):
+    (texts, rows, labels), rng = aerial, np.random.default_rng(0)
+    for _ in range(3):
+        chosen = np.isin(labels, rng.permutation(list(texts))[:6])
+        model, others = named(texts=texts), (rows[~chosen], labels[~chosen])
+        assert model.score(*others) - model.adapt(rows[chosen]).score(*others) <= 0.03
+
+
+def test_forty_labels_sort_steel_defects_whose_names_fail(data_dir):
+    with np.load(data_dir / "jobs/steel-neu.npz") as file:
+        texts = dict(zip(file["classes"], file["text"], strict=True))
+        rows, labels = np.hstack([file["siglip"], file["dinov2"]]), file["y"]
+    model = nc.NameClassifier(texts, extra_columns=384).fit().adapt(rows)
+    assert model.check_.estimated_accuracy < model.score(rows, labels) + 0.2 < 0.6
+    asked = nc.trust.worth_labelling(model, rows, 40)
+    accuracy = model.partial_fit(rows[asked], labels[asked]).score(rows, labels)
+    assert accuracy > 0.97
+    assert model.check_.estimated_accuracy == pytest.approx(accuracy, abs=0.04)

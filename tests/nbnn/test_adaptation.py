@@ -12,8 +12,6 @@ from nearclass.nbnn.metric import learn_metrics
 from nearclass.nbnn.selection import choose_targets
 from nearclass.search.gallery import Gallery
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 
 @pytest.mark.parametrize(
     ("seed", "known", "lambdas"),

@@ -12,8 +12,6 @@ import nbnn_reference as reference
 import nearclass as nc
 from nbnn_reference import shifted_bags
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 FAMILY = [nc.NBNN(), nc.NBNN(local_neighbors=5), nc.I2CDML(max_iter=8), nc.DANBNN(2, max_iter=8)]
 
 
@@ -105,6 +103,8 @@ def test_adapting_starts_from_the_fitted_state(model):
     labelled = model.adapt(target, [*truth[:6], *[None] * 18]).predict_proba(target)
     assert np.abs(labelled - once).max() > 0.01
     np.testing.assert_array_equal(nc.trust.unadapted(model).predict_proba(target), fitted)
+    if hasattr(model, "partial_fit"):  # whose labels last
+        model = nc.trust.unadapted(model)
     np.testing.assert_array_equal(model.adapt(target[:12]).predict_proba(target), once)
 
 

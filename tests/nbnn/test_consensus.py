@@ -16,8 +16,6 @@ from nearclass.nbnn.vlad import fit_codebook
 from nearclass.search.gallery import Gallery
 from nearclass.trust.temperature import fit_temperature
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 
 def problem(seed, n_target=120):
     return shifted_bags(seed, 6, 60, n_target, width=8, size=30, shift=1.2)

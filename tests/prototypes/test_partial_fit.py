@@ -6,17 +6,17 @@ import nearclass as nc
 from toy_classes import zero_shot_problem
 from toy_shifts import domains
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 X, Y, TARGET, TRUTH = domains(apart=7.0, shift=3.0, drift=2.0)
 
 
-@pytest.mark.parametrize("labels", [Y, Y.astype("U1"), Y.astype(float), Y < 5])
+@pytest.mark.parametrize("labels", [Y, Y.astype("U1"), Y.astype(float), Y % 2 == 0])
 def test_updates_add_up_to_one_fit(labels):
-    model = nc.PrototypeClassifier()
+    model, order = nc.PrototypeClassifier(), np.arange(200)
+    if labels.dtype == bool:  # the later rows of a known class must resemble the earlier ones
+        order = np.random.default_rng(0).permutation(200)
     for rows in np.split(np.arange(200), [50, 110]):
-        model.partial_fit(X[rows], labels[rows])
-    whole = nc.PrototypeClassifier().fit(X, labels)
+        model.partial_fit(X[order[rows]], labels[order[rows]])
+    whole = nc.PrototypeClassifier().fit(X[order], labels[order])
     assert_array_equal(model.classes_, whole.classes_, strict=True)
     assert_allclose(model.predict_proba(TARGET), whole.predict_proba(TARGET))
 
@@ -36,15 +36,35 @@ def test_the_latest_label_of_a_row_holds():
     model = nc.PrototypeClassifier().fit(X, Y).adapt(TARGET, few)
     for label in (2, 3):
         assert model.partial_fit(TARGET[:1], [label]).predict(TARGET[:1]) == label
-    assert len(model._fitted.source.rows) == len(X) + 1
+    assert len(model._taught.labelled) == 1
     assert model.adapt(TARGET, few).predict(TARGET[:1]) == 1
 
 
-def test_a_large_source_is_sampled_but_added_rows_are_all_kept(monkeypatch):
-    monkeypatch.setattr("nearclass.prototypes.kept._KEPT_ROWS", 50)
-    monkeypatch.setattr("nearclass.prototypes.kept._KEPT_PER_CLASS", 1)
-    kept = nc.PrototypeClassifier().fit(X, Y).partial_fit(TARGET[:30], TRUTH[:30])._fitted.source
-    assert np.bincount(kept.codes).tolist() == [35, *[5] * 9]
+def test_a_large_source_is_sampled_but_labels_are_all_kept(monkeypatch):
+    monkeypatch.setattr("nearclass.prototypes.source._KEPT_ROWS", 50)
+    monkeypatch.setattr("nearclass.prototypes.source._KEPT_PER_CLASS", 1)
+    model = nc.PrototypeClassifier().fit(X, Y).partial_fit(TARGET[:30], [3] * 30)
+    assert np.bincount(model._fitted.source.codes).tolist() == [5] * 10
+    assert (model.predict(TARGET[:30]) == 3).all()
+
+
+@pytest.mark.parametrize("is_adapted", [False, True])
+def test_a_new_class_from_the_source_is_carried_over_to_the_target(is_adapted):
+    rows, labels, target, truth = domains(apart=6.0, shift=14.0)
+    model = nc.PrototypeClassifier().fit(rows[labels < 8], labels[labels < 8])
+    model = model.adapt(target) if is_adapted else model
+    model.partial_fit(rows[labels >= 8], labels[labels >= 8])
+    model = model if is_adapted else model.adapt(target)
+    assert model.score(target[truth >= 8], truth[truth >= 8]) > 0.95
+    assert model.score(target, truth) > 0.95
+
+
+def test_many_examples_from_the_target_do_not_join_the_source_and_win_its_items():
+    rows, labels, target, truth = domains(apart=6.0, shift=14.0)
+    model = nc.PrototypeClassifier().fit(rows[labels < 9], labels[labels < 9])
+    model.partial_fit(target[-25:], truth[-25:]).adapt(target[:-25])
+    assert not model._fitted.source.added.any()
+    assert model.score(target[:-25], truth[:-25]) > 0.93
 
 
 def test_bad_updates_are_refused():

@@ -12,8 +12,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import nearclass as nc
 from toy_shifts import domains
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 
 def before_and_after(X, y, X_target, y_target, **options):
     model = nc.PrototypeClassifier().fit(X, y)
@@ -75,10 +73,10 @@ def test_classes_that_a_batch_lacked_can_still_be_predicted():
 
 
 def test_rows_outside_the_batch_gain_too(monkeypatch):
-    monkeypatch.setattr("nearclass.prototypes.transductive._GRAPH_ROWS", 200)
+    monkeypatch.setattr("nearclass.engine.rows.MOST_ROWS", 200)
     X, y, X_target, y_target = domains(shift=12.0)
     model = nc.PrototypeClassifier().fit(X, y).adapt(X_target)
-    assert len(model._adapted.batch.rows) == 200
+    assert len(model._adapted.rows) == 200
     assert model.score(X_target, y_target) > 0.93
 
 

@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import softmax
 
 from nearclass.core.statistics import class_means, squared_distances
-from nearclass.prototypes.points import Prototypes
 from nearclass.engine.priors import likeliest_shares
+from nearclass.prototypes.points import Prototypes
 from nearclass.prototypes.whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
 from nearclass.zeroshot.moving import move_prototypes
 from nearclass.zeroshot.unseen_shares import Shares, cautious_shares

@@ -10,8 +10,6 @@ from nearclass.trust import StrayRowsWarning
 from toy_classes import zero_shot_problem
 from toy_shifts import domains
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 X, Y, TARGET, TRUTH = domains(apart=7.0, shift=3.0, drift=2.0)
 ZERO_SHOT = zero_shot_problem(noise=0.7, quirk=0.2)
 
@@ -68,8 +66,8 @@ def test_a_tiny_batch_resets_neither_shares_nor_strangers():
 def test_step_0_uses_only_the_labels():
     model = nc.PrototypeClassifier(step=0).fit(X, Y)
     before = model.predict(TARGET)
-    after = model.adapt(TARGET, [9, *[None] * (len(TARGET) - 1)]).predict(TARGET)
-    assert_array_equal(after, [9, *before[1:]])
+    assert_array_equal(model.adapt(TARGET).predict(TARGET), before)
+    assert model.adapt(TARGET, [9, *[None] * (len(TARGET) - 1)]).predict(TARGET[:1]) == 9
 
 
 def test_confidence_is_the_estimated_accuracy_and_falls_with_the_real_one():

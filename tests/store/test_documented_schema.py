@@ -4,6 +4,7 @@ from dataclasses import is_dataclass
 from pathlib import Path
 from typing import get_args
 
+from nearclass.engine.taught import Taught
 from nearclass.store.schema import KINDS, fields_of, parameters_of
 
 PAGE = Path(__file__).parents[2] / "docs/model-format.md"
@@ -25,9 +26,8 @@ def records_in(annotation):
 
 
 def records_table():
-    waiting = {
-        record for kind in KINDS.values() for record in (kind.fitted, kind.adapted) if record
-    }
+    declared = (record for kind in KINDS.values() for record in (kind.fitted, kind.adapted))
+    waiting = {Taught, *filter(None, declared)}
     rows = {}
     while waiting:
         record = waiting.pop()

@@ -13,7 +13,7 @@ from fixtures.freeze import probabilities
 from model_files import description_of, rewritten
 from nearclass.core.estimator import KINDS
 from nearclass.features import ImageClassifier
-from nearclass.store import format1, format2, format3, format4, format5, format6
+from nearclass.store import format1, format2, format3, format4, format5, format6, format7
 from nearclass.store.archive import Archive
 from nearclass.store.model_file import FORMAT
 from nearclass.store.values import Encoder, decode
@@ -48,13 +48,56 @@ def test_every_kind_has_a_fixture_of_the_current_format():
     assert [tag for tag in KINDS if f'"kind": "{tag}"' not in text] == []
 
 
+def learns_again(model, path):
+    """Format 8 has another engine, which learns again from an older file's batch and labels."""
+    has_input = model._records.taught or getattr(model._records.adapted, "batch", None)
+    return bool(has_input) and ROOT / "format-8" not in path.parents
+
+
+def assert_no_less_accurate(model, path, record):
+    truth = toy_rows(3, per_class=1)[1]
+    with np.load(path.with_name(f"{record}.npz")) as recorded:
+        now, then = (
+            model.classes_[p.argmax(axis=1)] for p in (probabilities(model), recorded[path.stem])
+        )
+    assert (now == truth).sum() >= (then == truth).sum()
+
+
 @each(MODELS)
 def test_a_model_predicts_as_recorded_and_still_does_once_saved_again(path, tmp_path):
     loaded = nc.load(path)
-    for model in (loaded, saved_again(loaded, tmp_path)):
-        assert_as_recorded(model, path, "expected")
-        if path not in WITHOUT_MOMENTS:
-            assert_as_recorded(nc.trust.unadapted(model), path, "unadapted")
+    again = saved_again(loaded, tmp_path)
+    np.testing.assert_array_equal(probabilities(again), probabilities(loaded))
+    states = {"expected": again}
+    if path not in WITHOUT_MOMENTS:
+        states["unadapted"] = nc.trust.unadapted(again)
+    for record, model in states.items():
+        check = assert_no_less_accurate if learns_again(model, path) else assert_as_recorded
+        check(model, path, record)
+
+
+@pytest.mark.parametrize("name", ["NameClassifier", "PrototypeClassifier", "DANBNN"])
+def test_the_labels_of_format_7_stay_and_outlast_another_batch(name):
+    model, (rows, labels) = nc.load(ROOT / f"format-7/{name}.npz"), toy_rows(1)
+    for _ in range(2):
+        assert model.predict(rows[:8]).tolist() == labels[:8].tolist()
+        assert model.predict_proba(rows[:8]).max(axis=1).min() > 0.999
+        model.adapt(toy_rows(2)[0])
+
+
+def test_a_class_of_format_7_without_a_name_keeps_its_examples():
+    model = nc.load(ROOT / "format-7/variants/NameClassifier-nameless.npz")
+    assert model.predict(toy_rows(2)[0][:2]).tolist() == ["z", "z"]
+    assert model.text_embeddings_.any(axis=1).tolist() == [True] * 8 + [False]
+
+
+def test_a_batch_of_format_7_without_labels_keeps_its_classes():
+    path = ROOT / "format-7/variants/PrototypeClassifier-shifted.npz"
+    with path.open("rb") as file:
+        archive = Archive(file)
+        old = decode(archive.description["model"], archive.array, "model", 7).adapted["batch"]
+    model = nc.load(path)
+    assert np.mean(model.predict(old["rows"]) == model.classes_[old["posteriors"].argmax(1)]) > 0.97
 
 
 @each(WITHOUT_MOMENTS)
@@ -65,13 +108,14 @@ def test_what_format_1_did_not_keep_is_pointed_out(path):
     np.testing.assert_array_equal(earlier.mean_, nc.load(path).mean_)
 
 
-@pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
 @each([path for path in MODELS if not path.stem.endswith(("-table", "-added"))])
 def test_a_model_adapts_again_from_its_fitted_state(path):
     model = nc.load(path)
     model = model.classifier_ if isinstance(model, ImageClassifier) else model
     with pytest.warns(UserWarning, match="format 1") if path in WITHOUT_MOMENTS else nullcontext():
         earlier = nc.trust.unadapted(model)
+    if model._records.taught:  # labels last, whatever batch comes between
+        earlier = copy.copy(model).adapt(toy_rows(5)[0])
     found = probabilities(adapt_again(model))
     np.testing.assert_allclose(found.sum(axis=1), 1)
     np.testing.assert_array_equal(found, probabilities(adapt_again(earlier)))
@@ -112,9 +156,10 @@ def test_rows_that_an_old_file_lacks_are_drawn_around_its_class_means(version, n
         found, expected = source.rows[source.codes == code], rows[labels == label]
         np.testing.assert_allclose(found.mean(axis=0), expected.mean(axis=0))
     assert not nc.trust.is_unknown(model, rows).all()
-    with pytest.warns(UserWarning, match="kept no batch: adapt again"):
-        model.partial_fit(rows[:3] + 3, ["new"] * 3)
+    before = model.predict(rows)
+    model.partial_fit(rows[:3] + 3, ["new"] * 3)
     assert model.predict(rows[3:6] + 3).tolist() == ["new"] * 3
+    assert model.predict(rows).tolist() == before.tolist()  # so its adaptation is still there
 
 
 def objects_in(node):
@@ -152,13 +197,15 @@ def test_any_renamed_dropped_or_added_field_is_refused_by_name(path, tmp_path):
     assert accepted == (["revision_"] if path == ROOT / "format-1/others/DeepFeatures.npz" else [])
 
 
-@each(sorted(ROOT.glob("format-[1-6]/[A-Z]*.npz")))
+@each(sorted(ROOT.glob("format-[1-7]/[A-Z]*.npz")))
 def test_upgrading_leaves_its_input_alone(path):
     with path.open("rb") as file:
         archive = Archive(file)
-        old = decode(archive.description["model"], archive.array, "model")
+        old = decode(
+            archive.description["model"], archive.array, "model", int(path.parent.name[-1])
+        )
     before = copy.deepcopy(old)
-    formats = format1, format2, format3, format4, format5, format6
+    formats = format1, format2, format3, format4, format5, format6, format7
     upgrade = formats[int(path.parent.name[-1]) - 1].upgrade
     first, second = (Encoder().encode(upgrade(old), "model") for _ in range(2))
     assert first == second

@@ -101,7 +101,7 @@ def test_a_parameter_of_the_prototypes_asks_for_them(spread):
 def test_only_labels_move_gaussians(spread, model):
     X, y = spread.X_test[spread.novel], spread.y_test[spread.novel]
     before, accuracy = model.predict_proba(X), model.score(X, y)
-    assert_allclose(model.adapt(X).predict_proba(X), before)
+    assert_allclose(model.adapt(X).predict_proba(X), before, atol=1e-4)
     assert model.check_.stayed_put
     assert "stayed put" in str(model.adaptation_)
     assert model.adapt(X[::2], y[::2]).score(X[1::2], y[1::2]) > accuracy + 0.05

@@ -12,8 +12,6 @@ from nearclass.zeroshot.holdout import holdouts
 from nearclass.zeroshot.regression import Regression
 from toy_classes import zero_shot_problem
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 
 def harmonic_mean(model, X, y):
     return generalized_scores(y, model.predict(X), model.classes_[model.seen_]).harmonic_mean

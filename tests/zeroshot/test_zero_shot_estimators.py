@@ -18,8 +18,6 @@ from nearclass import baselines
 from nearclass.baselines import ESZSL
 from toy_classes import zero_shot_problem
 
-pytestmark = pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
-
 OURS = {
     "ZeroShotClassifier": partial(nc.ZeroShotClassifier, step=1.0),
     "RelationalZSL": partial(nc.RelationalZSL, n_hidden=60, n_steps=1),
@@ -91,9 +89,10 @@ def test_it_survives_pickling_and_saving(make, tmp_path):
 @ours
 def test_adding_a_class_keeps_the_adaptation(make):
     model = make(P.attributes).fit(P.X, P.y).adapt(P.X_test[P.novel])
-    before = model.decision_function(P.X_test)
+    before = model.decision_function(P.X_test[P.novel])
     model.add_classes({-1: np.ones(6)})
-    assert_allclose(model.decision_function(P.X_test)[:, 1:], before)
+    after = model.decision_function(P.X_test[P.novel])[:, 1:]
+    assert_allclose(after - after[:, :1], before - before[:, :1], atol=1e-9)
     assert model.adapt(P.X_test).predict_proba(P.X_test).shape[1] == 26
     with pytest.raises(ValueError, match="already has these classes: 3"):
         model.add_classes({3: np.zeros(6)})

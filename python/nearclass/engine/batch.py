@@ -112,15 +112,14 @@ class Batch:
     def posteriors_of(self, link: Link, own: Floats, fitted: Callable[[], Floats]) -> Floats:
         """Extend the posteriors, given the new rows' `own` and the `fitted` model's for them.
 
-        A batch says nothing of the classes that it lacks. So a row that is unlike the batch
-        leaves them what the fitted model gives them.
+        A batch says nothing of the classes that it lacks. So a row that is unlike the batch, and
+        that the fitted model puts in such a class, stays there.
         """
         posteriors = link.extend(self.posteriors, own, self.smoothing)
         if self.absence.any():
-            unlike = (2 - 2 * link.weights.sum(axis=1)).clip(0, 1)[:, None] * self.absence
-            kept, rest = unlike * fitted(), (1 - unlike) * posteriors[link.is_new]
-            rest *= ((1 - kept.sum(axis=1)).clip(0) / (rest.sum(axis=1) + 1e-300))[:, None]
-            posteriors[link.is_new] = kept + rest
+            before, unlike = fitted(), (3 - 3 * link.weights.sum(axis=1)).clip(0, 1)
+            kept = (unlike * self.absence[before.argmax(axis=1)])[:, None]
+            posteriors[link.is_new] = kept * before + (1 - kept) * posteriors[link.is_new]
         return posteriors
 
     @cached_property

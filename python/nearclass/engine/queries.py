@@ -6,6 +6,7 @@ from nearclass._checks import Floats, Ints
 from nearclass.engine.process import NOISE
 
 CANDIDATES = 1000  # a sample of this many stands for a larger collection
+LEAST_DOUBT = 0.02  # a model can be sure of a whole cluster, and wrong
 
 
 def most_informative(covariance: Floats, doubts: Floats, n: int) -> Ints:
@@ -14,7 +15,7 @@ def most_informative(covariance: Floats, doubts: Floats, n: int) -> Ints:
     Each counts by its chance of being wrong, in `doubts`. A choice lowers the variance around it
     whatever the answer will be, which spreads the choices over the collection.
     """
-    covariance, weights = covariance.astype(np.float32), (doubts + 1e-6).astype(np.float32)
+    covariance, weights = covariance.astype(np.float32), (doubts + LEAST_DOUBT).astype(np.float32)
     reach = weights @ covariance**2
     chosen: list[int] = []
     for _ in range(min(n, len(doubts))):

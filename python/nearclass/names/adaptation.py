@@ -16,9 +16,9 @@ SETTINGS = Settings(temperature=0.1, anchor=1.0, smoothing=0.8, balance=0.7)
 KAPPA_TOLERANCE = 0.05  # a difference that settles whether the batch is centred
 
 # A batch that falls short of all three looks like one class, which self-training would split.
-LEAST_VARYING = 0.45
-LEAST_SIGNAL = 5.0
-LEAST_KAPPA = 0.5
+LEAST_VARYING = 0.5
+LEAST_SIGNAL = 6.0
+LEAST_KAPPA = 0.7
 
 _ONE_CLASS = "the batch holds one class, or none that the names tell apart"
 

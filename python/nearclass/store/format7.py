@@ -104,6 +104,8 @@ def _prototypes(entry: Entry, where: str) -> Any:
 def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
     """Labels teach far more than they did. Without any, the batch keeps the classes that it had."""
     rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
+    if model._taught:  # the batch repeated those labels
+        codes = np.where(codes == model._taught.given(model._inputs(rows, classes)), -1, codes)
     model._records = model._after_adapt(rows, codes, shares=shares)
     extent, report, check = _judgement(old, where)
     adapted = model._adapted
@@ -119,7 +121,7 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
             temperature=matching_temperature(log_posteriors(posteriors), accuracy),
             report=report,
             check=replace(check, estimated_accuracy=accuracy),
-            batch=replace(batch, posteriors=posteriors),
+            batch=replace(batch, posteriors=posteriors, absence=0 * batch.absence),
         )
     model._records = model._records._replace(adapted=adapted)
 

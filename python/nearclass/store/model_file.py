@@ -80,7 +80,7 @@ def build_described(description: Any, array_at: Callable[[int], NDArray[Any]]) -
     check_fields(description, ("format", "written_by", "model"), "its description")
     if not isinstance(version, int) or version < 1:
         raise ValueError(f"its format is {version!r}")
-    entry = decode(description["model"], array_at, "model")
+    entry = decode(description["model"], array_at, "model", version)
     for upgrade in _UPGRADES[version - 1 :]:
         entry = upgrade(entry)
     if isinstance(entry, Entry) and entry.kind == index_entry.TAG:

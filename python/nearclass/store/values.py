@@ -22,10 +22,9 @@ _FORMS = (
     ("objects", "shape"),
     ("frame",),
     ("record",),
-    ("kind", "parameters", "fitted", "adapted"),
-    ("kind", "parameters", "fitted", "adapted", "taught"),
     ("class", "state"),
 )
+_ENTRY = ("kind", "parameters", "fitted", "adapted", "taught")  # the last is from format 8 on
 
 
 class Fields(dict[str, Any]):
@@ -85,8 +84,7 @@ class Encoder:
         if isinstance(value, Fields):
             return {"record": self._each(value, where)}
         if isinstance(value, Entry):
-            records = self._each({"fitted": value.fitted, "adapted": value.adapted}, where)
-            records |= self._each({"taught": value.taught}, where) if value.taught else {}
+            records = self._each({name: getattr(value, name) for name in _ENTRY[2:]}, where)
             return {"kind": value.kind, "parameters": self._each(value.parameters, where)} | records
         if isinstance(value, Mapping):
             return {"dict": [self.encode(list(pair), where) for pair in value.items()]}
@@ -111,23 +109,27 @@ class Encoder:
         return {"array": self._numbers[id(array)]}
 
 
-def decode(node: Any, array_at: Callable[[int], NDArray[Any]], where: str) -> Any:
+def decode(node: Any, array_at: Callable[[int], NDArray[Any]], where: str, version: int) -> Any:
     """Rebuild what an `Encoder` of any format wrote; `array_at` reads an array by its number."""
 
     def inner(part: Any) -> Any:
-        return decode(part, array_at, where)
+        return decode(part, array_at, where, version)
 
     def each(fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: decode(part, array_at, f"{where}.{name}") for name, part in fields.items()}
+        return {
+            name: decode(part, array_at, f"{where}.{name}", version)
+            for name, part in fields.items()
+        }
 
     if isinstance(node, list):
         return [inner(part) for part in node]
     if not isinstance(node, dict):
         return node
     # The nearest form says which key is missing or unknown.
-    form = max(_FORMS, key=lambda keys: len(node.keys() & keys))
+    forms = (*_FORMS, _ENTRY if version >= 8 else _ENTRY[:-1])
+    form = max(forms, key=lambda keys: len(node.keys() & keys))
     if not node.keys() & form:
-        tags = some_of([keys[0] for keys in _FORMS], len(_FORMS))
+        tags = some_of([keys[0] for keys in forms], len(forms))
         raise ValueError(f"{where} has {some_of(node) or 'no field'}, and needs one of {tags}")
     check_fields(node, form, where)
     match node:
