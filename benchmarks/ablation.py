@@ -5,13 +5,16 @@ python -m benchmarks.ablation DATA
 
 import copy
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
 import nearclass as nc
-from nearclass.prototypes import constants
+from nearclass.engine import graph, self_training
+from nearclass.prototypes import constants, domain
 
 from .embeddings import print_table
 from .shift_data import CLASSIC, DEEP, UNEVEN, Task, hard_sets, real_sets, uneven_batch
@@ -28,18 +31,28 @@ IN_FIT = {
 }
 IN_ADAPT = {
     "NEIGHBOURS": (4, 16),
-    "KERNEL_POWER": (0, 6),
-    "SMOOTHING": (0.0, 0.9),
     "AXES": (64, 256),
     "ROUNDS": (4, 16),
     "GAP_SHRINKAGE": (0.03, 0.5),
     "REACH": (0.0, 1.0),
-    "TEMPERATURE": (0.025, 0.1),
-    "ANCHOR": (0.0, 1.0),
-    "SHARE_NOISE": (0.1, 1e6),
+    "temperature": (0.025, 0.1),
+    "anchor": (0.0, 1.0),
+    "smoothing": (0.0, 0.9),
+    "balance": (0.0, 0.7),
     "ENOUGH_CLUSTERING": (0.0, 0.7),
 }
 SETTINGS = [(name, value) for name, values in (IN_FIT | IN_ADAPT).items() for value in values]
+
+
+def home_of(name: str) -> Any:
+    homes = constants, graph, self_training, domain.SETTINGS
+    return next(home for home in homes if hasattr(home, name))
+
+
+def changed(name: str, value: Any) -> Any:
+    if (home := home_of(name)) is domain.SETTINGS:
+        return patch.object(domain, "SETTINGS", replace(home, **{name: value}))
+    return patch.object(home, name, value)
 
 
 def gains(_: str, task: Task, rng: np.random.Generator) -> Figures:
@@ -56,7 +69,7 @@ def gains(_: str, task: Task, rng: np.random.Generator) -> Figures:
 
     figures = accuracies("defaults", fitted)
     for name, value in SETTINGS:
-        with patch.object(constants, name, value):
+        with changed(name, value):
             model = nc.PrototypeClassifier().fit(X, y) if name in IN_FIT else fitted
             figures |= accuracies(f"{name}={value}", model)
     return figures
@@ -81,7 +94,7 @@ def main(root: Path) -> None:
             f"{v:g}: " + " ".join(f"{c:+.1f}" for c in cs)
             for v, cs in zip(values, changes, strict=True)
         )
-        rows.append([f"`{name}`", f"{getattr(constants, name):g}", *cells])
+        rows.append([f"`{name}`", f"{getattr(home_of(name), name):g}", *cells])
     print("Defaults on deep, classic and hard sets, and few classes:", summary("defaults").round(1))
     print_table(["Constant", "Value", "Lower", "Higher"], rows)
 

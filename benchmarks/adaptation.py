@@ -1,5 +1,6 @@
-"""How `PrototypeClassifier.adapt` grows with the batch, for asv."""
+"""What adapting and learning from labels cost on large batches, for asv."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -35,3 +36,28 @@ class LargeBatch:
     @in_unit("MB, the whole process")
     def track_peak(self) -> float:
         return resident_megabytes(lambda: self.model.adapt(self.batch))[1]
+
+    @in_unit("x the speed of adapting")
+    def track_round_of_labels(self) -> float:
+        """On 10,000 rows with 100 labels: learn 10 more, and choose the next 10."""
+        batch, truth = self.batch[:10_000], np.arange(10_000) % 31
+        model = copy.copy(self.model).adapt(batch).partial_fit(batch[:100], truth[:100])
+
+        def one_round() -> None:
+            taught = copy.copy(model).partial_fit(batch[100:110], truth[100:110])
+            nc.trust.worth_labelling(taught, batch, 10)
+
+        adapting, labelling = best_seconds(lambda: self.model.adapt(batch), one_round, turns=1)
+        return adapting / labelling
+
+    @in_unit("MB, the whole process")
+    def track_peak_with_labels(self) -> float:
+        """Adapt, learn 1,000 labels, choose the next 10, and predict every row."""
+
+        def job() -> None:
+            model = self.model.adapt(self.batch)
+            model.partial_fit(self.batch[:1000], np.arange(1000) % 31)
+            nc.trust.worth_labelling(model, self.batch, 10)
+            model.predict_proba(self.batch)
+
+        return resident_megabytes(job)[1]

@@ -1,7 +1,5 @@
 """The whole job: five rounds of DA-NBNN as published, fitting included."""
 
-import warnings
-
 import numpy as np
 
 import nearclass as nc
@@ -15,9 +13,7 @@ SURF = data.named("SURF")
 def adapt(
     source: list[data.Array], y: object, target: list[data.Array], as_published: bool = True
 ) -> nc.DANBNN:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", nc.trust.AdaptationWarning)
-        return nc.DANBNN(5, as_published=as_published).fit(source, y).adapt(target)
+    return nc.DANBNN(5, as_published=as_published).fit(source, y).adapt(target)
 
 
 class AgainstFaiss:

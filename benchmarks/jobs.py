@@ -25,7 +25,7 @@ from .embeddings import Array, print_table
 STEP = 10
 BUDGETS = np.arange(0, 81, STEP)
 SHOWN = [0, 2, 4, 8]  # the budgets of the tables
-DRAWS = 5  # of anything random
+DRAWS = 3  # of anything random
 VARIED = {
     (process, "NOISE"): (0.03, 0.3),
     (kernel, "DECAY"): (0.2, 0.8),

@@ -1,35 +1,32 @@
 """`NameClassifier` on aerial images, Office-31 and PACS, and on made shifts of them.
 
-python -m benchmarks.names DATA [accuracy | uneven | examples | strangers | constants | photos ...]
+python -m benchmarks.names DATA [accuracy | uneven | batches | examples | strangers | constants ...]
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from nearclass.zeroshot.names import constants
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
 import nearclass as nc
-from nearclass.features.deep import DEFAULT_TEXT_MODEL
+from nearclass.names import adaptation
 
 from .embeddings import draw_rows, print_table
 from .shift_data import UNEVEN, Array, Task, read_domain, uneven_batch
 from .shifts import Figures, Measure, Sets, measured
+from .text_networks import SIGLIP
 
-DRAWS = 10
+DRAWS = 5
 VARIED = {
-    "TEMPERATURE": (0.05, 0.2),
-    "SMOOTHING": (0.6, 0.9),
-    "HEIGHT": (0.25, 1.0),
-    "BALANCE": (0.0, 1.0),
-    "KAPPA_PRIOR": (0.05, 0.5),
-    "TRUST": (0.5, 1.2),
-    "KAPPA_TOLERANCE": (0.01, 0.2),
-    "ENOUGH_CLUSTERING": (0.0, 0.4),
+    "temperature": (0.05, 0.2),
+    "anchor": (0.5, 2.0),
+    "smoothing": (0.6, 0.9),
+    "balance": (0.3, 1.0),
 }
 
 
@@ -47,7 +44,7 @@ def name_sets(root: Path) -> Sets:
     for title, name in (("Office-31", "office31"), ("PACS", "pacs")):
         domains = [read_domain(p) for p in sorted((root / f"shifts/{name}-siglip").glob("*.npz"))]
         names = np.unique(domains[0][1])
-        texts = nc.features.DeepFeatures(DEFAULT_TEXT_MODEL).encode_names(names)
+        texts = nc.features.DeepFeatures(SIGLIP).encode_names(names)
         sets[title] = [Task(np.array([*texts.values()]), names, *domain) for domain in domains]
     some = [*sets["WHU-RS19"][::2], sets["Office-31"][1], sets["PACS"][0]]
     return sets | {
@@ -91,7 +88,6 @@ def accuracy(_: str, task: Task, rng: np.random.Generator) -> Figures:
         "Names alone": model.score(X, truth),
         "Adapted": model.adapt(X).score(X, truth),
         "Estimated": model.check_.estimated_accuracy,
-        "Warned": model.check_.probably_hurt,
         "Other half": model.adapt(X[half]).score(X[~half], truth[~half]),
     }
 
@@ -101,6 +97,33 @@ def uneven(_: str, task: Task, rng: np.random.Generator) -> Figures:
     gains = np.array([[gain(task, rows) for rows in draws] for draws in batches])
     figures = dict(zip(UNEVEN, gains.mean(axis=1), strict=True))
     return figures | {"Lost over 10": float(np.mean(gains < -0.1))}
+
+
+def batches(_: str, task: Task, rng: np.random.Generator) -> Figures:
+    """Return the points lost on batches as they really come."""
+    X, truth = task.target, task.truth
+    some = rng.permutation(len(X))[:400]
+    alone = model_of(task).adapt(X[some]).score(X[some], truth[some])
+    copies = model_of(task).adapt(X[np.append(some, [some[0]] * 400)])
+    noise = rng.normal(0, 0.1 / X.shape[1] ** 0.5, (10 * len(some), X.shape[1]))
+    frames = normalize(X[some]).repeat(10, axis=0) + noise
+    bursts = model_of(task).adapt(frames).score(frames, truth[some].repeat(10))
+    one_class = (
+        np.append(np.flatnonzero(truth == name), rng.choice(np.flatnonzero(truth != name), 3))
+        for name in task.y
+    )
+    others = [~np.isin(truth, rng.permutation(task.y)[: len(task.y) // 3]) for _ in range(DRAWS)]
+    harms = (
+        model_of(task).score(X[rest], truth[rest])
+        - model_of(task).adapt(X[~rest]).score(X[rest], truth[rest])
+        for rest in others
+    )
+    return {
+        "400 copies": alone - copies.score(X[some], truth[some]),
+        "Bursts of ten": alone - bursts,
+        "The worst single class": -min(gain(task, rows) for rows in one_class),
+        "The classes that it lacks": float(np.mean(list(harms))),
+    }
 
 
 def examples(_: str, task: Task, rng: np.random.Generator) -> Figures:
@@ -142,7 +165,7 @@ def varied(name: str, _: str, task: Task, rng: np.random.Generator) -> Figures:
 
     figures, usual = {}, gains()
     for value in VARIED[name]:
-        with patch.object(constants, name, value):
+        with patch.object(adaptation, "SETTINGS", replace(adaptation.SETTINGS, **{name: value})):
             figures[f"{value:g}"], figures[f"{value:g}, few"] = gains() - usual
     return figures
 
@@ -156,31 +179,18 @@ def print_means(measure: Measure, sets: Sets) -> None:
     print_table(["Set", *keys], list(means))
 
 
-def print_photos(root: Path) -> None:
-    """Go from Office-31's photographs and folder names, as the command line does."""
-    network, rows = nc.features.DeepFeatures(DEFAULT_TEXT_MODEL, precision="float32"), []
-    texts = network.encode_names(root / "office31/amazon")
-    for domain in ("amazon", "dslr", "webcam"):
-        photos = nc.io.list_images(root / "office31" / domain)
-        X, model = network.transform(photos.paths), nc.NameClassifier(texts).fit()
-        rows.append([model.score(X, photos.labels), model.adapt(X).score(X, photos.labels)])
-    table = zip(("amazon", "dslr", "webcam", "Mean"), [*rows, np.mean(rows, axis=0)], strict=True)
-    print_table(
-        ["Domain", "Names alone", "Adapted"], [[n, 100 * a, 100 * b] for n, (a, b) in table]
-    )
-
-
 def main(root: Path, parts: list[str]) -> None:
     sets = name_sets(root)
     real = dict(list(sets.items())[:3])
-    for measure in (accuracy, uneven, examples, strangers):
+    for measure in (accuracy, uneven, batches, examples, strangers):
         if measure.__name__ in parts:
             print_means(measure, sets if measure is accuracy else real)
     for name in VARIED if "constants" in parts else ():
         print_means(partial(varied, name), {name: [t for ts in sets.values() for t in ts[::2]]})
-    if "photos" in parts:
-        print_photos(root)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["accuracy", "uneven", "examples", "strangers"])
+    main(
+        Path(sys.argv[1]),
+        sys.argv[2:] or ["accuracy", "uneven", "batches", "examples", "strangers"],
+    )

@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 import nearclass as nc
 
 from .embeddings import print_table, skada_predictions
+from .jobs import learning_curve
 from .shift_data import (
     CLASSIC,
     DEEP,
@@ -48,8 +49,7 @@ def measured(measure: Measure, sets: Sets) -> dict[str, list[Figures]]:
 
 def _quietly(measure: Measure, name: str, number: int, task: Task) -> Figures:
     with warnings.catch_warnings():
-        for category in (nc.trust.AdaptationWarning, nc.trust.StrayRowsWarning):
-            warnings.simplefilter("ignore", category)
+        warnings.simplefilter("ignore", nc.trust.StrayRowsWarning)
         return measure(name, task, np.random.default_rng(number))
 
 
@@ -83,14 +83,11 @@ def accuracy(name: str, task: Task, rng: np.random.Generator) -> Figures:
     figures["Nearest neighbour"] = KNeighborsClassifier(1).fit(rows, y).score(batch, truth)
     figures |= {peer: np.mean(p == truth) for peer, p in skada_predictions(rows, y, batch)}
 
-    half = rng.random(len(target)) < 0.5
     return figures | {
-        "Other half": model.adapt(target[half]).score(target[~half], truth[~half]),
         "Confidence": confidence,
         "Gap": abs(confidence - figures["Adapted"]),
         "Stayed put": check.stayed_put,
         "Lost over 2": figures["Adapted"] < figures["Not adapted"] - 0.02,
-        "Warned": check.probably_hurt,
     }
 
 
@@ -138,20 +135,18 @@ def strangers(name: str, task: Task, rng: np.random.Generator) -> Figures:
 
 
 def labels(name: str, task: Task, rng: np.random.Generator) -> Figures:
-    """Label some of one half of the target, adapt to that half, and score the other."""
+    """Label the rows that the model asks for, ten at a time, and score the whole target."""
     X, y, target, truth = task
-    pool, test = np.array_split(rng.permutation(len(truth))[:1600], 2)
-    model, n = nc.PrototypeClassifier().fit(X, y).adapt(target[pool]), 3 * len(np.unique(y))
-    choices = {
-        "No labels": [],
-        "At random": range(n),
-        "Suggested": nc.trust.worth_labelling(model, target[pool], n),
+    model = nc.PrototypeClassifier().fit(X, y).adapt(target)
+    drawn = rng.permutation(len(truth))[:40]
+    at_random = copy.copy(model).partial_fit(target[drawn], truth[drawn]).score(target, truth)
+    curve = learning_curve(model, target, truth, truth, 40) / 100
+    return {
+        "No labels": curve[0, 0],
+        "40 at random": at_random,
+        "40 suggested": curve[-1, 0],
+        "Gap to the confidence": float(np.ptp(curve[-1])),
     }
-    figures = {}
-    for title, chosen in choices.items():
-        few = [label if row in chosen else None for row, label in enumerate(truth[pool])]
-        figures[title] = model.adapt(target[pool], few).score(target[test], truth[test])
-    return figures
 
 
 def print_new_class(root: Path) -> None:

@@ -21,7 +21,7 @@ Outcome = tuple[Array, Array, Array]
 Problem = tuple[Any, Array, Any, Array]
 
 BATCHES = ("All classes", *UNEVEN)
-DRAWS = 3
+DRAWS = 1
 
 
 def office_problems(domains: Domains, kinds: tuple[str, ...], most: int) -> Iterator[Problem]:
@@ -88,13 +88,8 @@ def print_labels(curves: dict[str, Array]) -> None:
 
 def danbnn(root: Path) -> None:
     surf = read_domains(root / "office_caltech", nc.features.SURF(upright=False))
-    runs = {
-        name: [
-            outcome(nc.DANBNN(as_published=as_published).fit(X, y), target, truth)
-            for X, y, target, truth in office_problems(surf, BATCHES, 120)
-        ]
-        for name, as_published in (("`DANBNN`", False), ("`DANBNN`, as published", True))
-    }
+    problems = office_problems(surf, BATCHES, 120)
+    runs = {"`DANBNN`": [outcome(nc.DANBNN().fit(X, y), *batch) for X, y, *batch in problems]}
     print_harm(runs)
     print_calibration(runs)
     curves = [

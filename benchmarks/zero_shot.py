@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -102,6 +101,5 @@ def harm_table(name: str) -> str:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", nc.trust.AdaptationWarning)
     for data_set in ("cub", "awa1") if CUB == "cub" else (CUB,):
         print(harm_table(data_set))

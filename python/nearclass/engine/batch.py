@@ -29,9 +29,9 @@ class Sphere:
     height: float
 
     @classmethod
-    def around(cls, rows: Floats) -> "Sphere":
+    def around(cls, rows: Floats, height: float = HEIGHT) -> "Sphere":
         centre = rows.mean(axis=0, dtype=np.float64).astype(rows.dtype)
-        return cls(centre, HEIGHT * root_mean_square(rows - centre))
+        return cls(centre, height * root_mean_square(rows - centre))
 
     def __call__(self, rows: Floats) -> Floats:
         height = np.full(len(rows), self.height, rows.dtype)
@@ -142,9 +142,9 @@ class Items:
     graph: Graph
 
     @classmethod
-    def of(cls, rows: Floats, members: Floats, groups: Ints) -> "Items":
+    def of(cls, rows: Floats, members: Floats, groups: Ints, height: float = HEIGHT) -> "Items":
         """`rows` embeds the items, and `members` the whole batch, whose items `groups` gives."""
-        sphere, radii = Sphere.around(rows), np.zeros(len(rows))
+        sphere, radii = Sphere.around(rows, height), np.zeros(len(rows))
         points = sphere(rows).astype(np.float32)
         np.maximum.at(radii, groups, squared_lengths(sphere(members) - points[groups]))
         return cls(sphere, points, (np.sqrt(radii) + ROUNDING**0.5) ** 2, Graph.of(points))

@@ -62,14 +62,15 @@ class Graph:
         coordinates = basis @ rotation / (1 - DIFFUSION * values)
         return coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True)
 
-    def kappa(self, labels: Ints) -> float:
+    def kappa(self, labels: Ints, by_affinity: bool = False) -> float:
         """Return Cohen's kappa between neighbours' labels: 1 for clusters, and 0 for chance.
 
         An item looks at no more neighbours than it has classmates. One label for all gives 0.
         """
         sizes = np.bincount(labels)
         counted = np.arange(self.neighbours.shape[1]) < sizes[labels, None] - 1
-        hits = (labels[self.neighbours] == labels[:, None])[counted].sum() / max(counted.sum(), 1)
+        weights = counted * (self.affinities if by_affinity else 1)
+        hits = weights[labels[self.neighbours] == labels[:, None]].sum() / (weights.sum() or 1)
         chance = (sizes**2).sum() / len(labels) ** 2
         return float((hits - chance) / max(1 - chance, 1e-9))
 

@@ -65,6 +65,7 @@ class Ensemble:
         # In an even batch, a class's mean logit is the shift's doing. In an uneven one it is news.
         shift = shrinkage(shares_of(first + logits), len(logits)) * logits.mean(axis=0)
         self.bias, self._logits = -origin @ self.weights - shift, logits - shift
+        self._given, self._labels = given[:, None], classes[codes]
         self.items, self.smoothing = items, SMOOTHING * clustering(first, self._logits, items.graph)
         # The class of the nearest labelled vector; and the one, if any, on which both views agree.
         self.opinions = (
@@ -73,8 +74,13 @@ class Ensemble:
         )
 
     def posteriors(self, logits: Floats) -> Floats:
-        """Join NBNN's `logits` with ridge regression's, and smooth them over the graph."""
-        return self.items.graph.propagate(np.exp(_pooled(logits, self._logits)), self.smoothing)
+        """Join NBNN's `logits` with ridge regression's, and smooth them over the graph.
+
+        A labelled image lends its label to its neighbours, but is itself judged without it.
+        """
+        own, propagate = np.exp(_pooled(logits, self._logits)), self.items.graph.propagate
+        with_labels = propagate(np.where(self._given, self._labels, own), self.smoothing)
+        return np.where(self._given, propagate(own, self.smoothing), with_labels)
 
 
 def ridge(vectors: Floats, codes: Ints, n_classes: int) -> tuple[Floats, Floats]:
@@ -94,7 +100,8 @@ def clustering(first: Floats, second: Floats, graph: Graph) -> float:
     """
     chance = 1 / first.shape[1]
     within = (np.mean(first.argmax(axis=1) == second.argmax(axis=1)) - chance) / (1 - chance)
-    return float(np.clip(graph.kappa((first + second).argmax(axis=1)) / max(within, 1e-9), 0, 1))
+    across = graph.kappa((first + second).argmax(axis=1), by_affinity=True)
+    return float(np.clip(across / max(within, 1e-9), 0, 1))
 
 
 def _pooled(first: Floats, second: Floats) -> Floats:

@@ -141,7 +141,8 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
             by_class = np.argsort(source.codes, kind="stable")
             source = source.subset(by_class[evenly_spaced(len(source), MOST_IMAGES)])
             known, distinct = self._fitted.codebook.encode(source, self.n_jobs), vectors[firsts]
-            items = Items.of(distinct, vectors, groups)
+            # VLAD vectors are all but orthogonal, so a height would swamp their cosines.
+            items = Items.of(distinct, vectors, groups, height=0.0)
             return Ensemble(known, source.codes, distinct, codes[firsts], logits, items)
 
         return self._run(X[firsts], codes[firsts], positions[firsts], ensemble_of)
