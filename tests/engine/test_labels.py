@@ -171,3 +171,31 @@ def test_in_two_dimensions_a_label_makes_no_other_point_certain():
     model = nc.PrototypeClassifier().fit(X[:100], y[:100]).partial_fit(X[100:600], y[100:600])
     confidences = model.predict_proba(X[600:]).max(axis=1)
     assert confidences.mean() == pytest.approx(model.score(X[600:], y[600:]), abs=0.06)
+
+
+@pytest.mark.parametrize("shift", [3, 5, 20])
+def test_distinct_items_far_from_the_batch_are_not_taken_for_copies(shift):
+    fitted, _, X, y = problem("prototypes")
+    model = copy.copy(fitted).partial_fit(X[::15], y[::15]).adapt(X + shift)
+    model.partial_fit(X[-1:], y[-1:])
+    assert len(model._taught.labelled) == 21
+    assert len(nc.trust.worth_labelling(model, X, 999)) == len(X) - 21
+
+
+def test_repeating_a_label_in_adapt_does_not_tie_it_to_the_batch(job):
+    model, X, y = job
+    few = [y[-1]] * 3 + [None] * (len(y) - 3)
+    model.partial_fit(X[:3], few[:3]).adapt(X, few).adapt(X, few)
+    assert nc.trust.unadapted(model).predict(X[:3]).tolist() == few[:3]
+    assert len(model._taught.labelled) == 6
+
+
+def test_a_label_of_another_type_leaves_the_classes_as_they_are():
+    fitted, _, X, _ = problem("prototypes")
+    assert_array_equal(copy.copy(fitted).partial_fit(X[:1], [1.0]).classes_, range(6), strict=True)
+
+
+def test_stray_rows_are_not_asked_for():
+    fitted, _, X, _ = problem("prototypes")
+    assert nc.trust.worth_labelling(fitted, np.vstack([0 * X[:3], X[:1]])).tolist() == [3]
+    assert nc.trust.worth_labelling(fitted, 0 * X[:3]).tolist() == []

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -86,3 +88,21 @@ def test_examples_of_an_unseen_class_improve_on_its_attributes():
     assert model.partial_fit(p.X_test[examples], p.y_test[examples]).score(*others) > before + 0.1
     with pytest.raises(ValueError, match="no attributes for 99: call add_classes"):
         model.partial_fit(p.X[:1], [99])
+
+
+def test_corrected_examples_leave_the_source_with_their_class():
+    model = nc.PrototypeClassifier().fit(X[Y < 9], Y[Y < 9])
+    expected = copy.copy(model).partial_fit(X[Y == 9], Y[Y == 9]).predict_proba(TARGET)
+    for label in (77, 9, 9):
+        model.partial_fit(X[Y == 9], [label] * 20)
+    assert_allclose(model.predict_proba(TARGET), expected)
+
+
+def test_a_new_source_class_keeps_the_batchs_shares_and_stray_rows():
+    batch = np.vstack([np.zeros(64), TARGET])
+    model = nc.PrototypeClassifier().fit(X[Y < 9], Y[Y < 9])
+    with pytest.warns(nc.trust.StrayRowsWarning):
+        model.adapt(batch, class_proportions={0: 1, 1: 1})
+    model.partial_fit(X[Y == 9], Y[Y == 9])
+    assert set(model.predict(TARGET)) == {0, 1, 9}
+    assert model.check_.stray_rows == (0,)

@@ -10,9 +10,9 @@ from nearclass.bags import Bags, offsets_of
 from nearclass.core.estimator import Input
 from nearclass.core.labels import UNLABELLED, merge_classes
 from nearclass.core.statistics import class_means, squared_lengths
-from nearclass.engine.batch import ROUNDING, Batch
+from nearclass.engine.batch import HEIGHT, ROUNDING, Batch
 from nearclass.engine.copies import BURST, COPY
-from nearclass.search import Index, knn
+from nearclass.search import knn
 
 _USUAL_VARIANCE = 0.2  # of one collection's embeddings, on the low side
 
@@ -93,12 +93,19 @@ def copy_radii(points: Floats, batch: Batch | None, variance: float) -> Floats:
     """
     part = min(0.5, 1e-3 ** (2 / points.shape[1]))
     # Without a batch, the labelled items alone tell what lies near, and they miss most of it.
-    others, limit = (batch.index, BURST) if batch else (Index(points), BURST / 3)
-    nearest = others.search(points, 2)[0][:, 1] if len(others) > 1 else np.full(len(points), np.inf)
-    return np.maximum(part * np.minimum(nearest, 4 * variance * limit), ROUNDING)
+    limit = np.full(len(points), 4 * variance * (BURST if batch else BURST / 3))
+    if batch is None or batch.sphere.height:  # the sphere squeezes the rows that lie far out
+        limit *= np.minimum(1.25 * points[:, -1] / HEIGHT, 1) ** 2
+    if batch:  # the nearest may be the point itself
+        limit = np.minimum(limit, batch.index.search(points, 2)[0][:, -1])
+    if len(points) > 2:  # and the next an earlier label of the same picture
+        limit = np.minimum(limit, knn(points, points, 3)[0][:, -1])
+    return np.maximum(part * limit, ROUNDING)
 
 
-def superseded(points: Floats, codes: Ints, radii: Floats, variance: float, n_new: int) -> Mask:
+def superseded(
+    points: Floats, labelled: Labelled, radii: Floats, variance: float, n_new: int
+) -> Mask:
     """Mark the earlier labels that one of the last `n_new` repeats exactly, or corrects."""
     old, new = np.split(np.arange(len(points)), [len(points) - n_new])
     is_superseded = np.zeros(len(points), dtype=bool)
@@ -106,8 +113,12 @@ def superseded(points: Floats, codes: Ints, radii: Floats, variance: float, n_ne
         squares, nearest = _nearest(points[old], points[new])
         # The frames of a burst may get different labels, so only a closer copy corrects one.
         is_copy = squares <= radii[old].clip(max=2 * variance * COPY)
-        is_corrected = is_copy & (codes[old] != codes[new][nearest])
-        is_superseded[old] = is_corrected | (squares <= ROUNDING**2)
+        is_corrected = is_copy & (labelled.codes[old] != labelled.codes[new][nearest])
+        # A label from `partial_fit` must outlast one that goes when adapting is undone.
+        is_repeated = (squares <= ROUNDING**2) & (
+            labelled.with_batch[old] >= labelled.with_batch[-1]
+        )
+        is_superseded[old] = is_corrected | is_repeated
     return is_superseded
 
 

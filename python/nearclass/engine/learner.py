@@ -91,6 +91,8 @@ class Learner(ABC):
         old = self._taught and self._taught.labelled
         if len(X) == 0:
             return old
+        spelling = {name: name for name in self.classes_.tolist()}  # so that 1.0 is the class 1
+        y = np.array([spelling.get(name, name) for name in y.tolist()], dtype=object)
         new = Labelled.of(X, y, self.classes_, with_batch)
         return old.followed_by(new) if old else new
 
@@ -134,7 +136,7 @@ class Learner(ABC):
         inputs = untaught._inputs(labelled.items(self._kind.takes), classes)
         variance = batch.variance if batch else variance_of(inputs.points, labelled.codes)
         radii = copy_radii(inputs.points, batch, variance)
-        if (gone := superseded(inputs.points, labelled.codes, radii, variance, n_new)).any():
+        if (gone := superseded(inputs.points, labelled, radii, variance, n_new)).any():
             return self._teach(labelled.select(~gone).among(self._fitted.layout.classes))
         sample = None
         if batch:
@@ -192,7 +194,8 @@ class Learner(ABC):
         chosen: list[int] = []
         while len(chosen) < n and len(waiting):
             pool, waiting = np.sort(waiting[:CANDIDATES]), waiting[CANDIDATES:]
-            pool = pool[~self._strays(X[pool])]
+            if len(pool := pool[~self._strays(X[pool])]) == 0:
+                continue
             inputs = self._inputs(X[pool], self.classes_)
             if options:  # such as `among`
                 inputs = replace(inputs, priors=self.predict_proba(X[pool], **options))

@@ -19,7 +19,6 @@ from nearclass.engine.kernel import Inputs
 # `python -m benchmarks.jobs DATA constants` lowers and raises each.
 NOISE = 0.1  # the variance of a label, where the kernel's is 1
 SURPRISE = 0.8  # what is added to that where it contradicts a certain answer
-SOFTNESS = 0.75  # at most this part of the prior mean is probabilities, and the rest the best class
 HORIZON = 1.3  # times the upper quartile of the labelled items' variances, each left out
 FADING = 8  # the power by which the model's own probabilities give way inside that horizon
 FLOOR = 0.3  # of an even share: added to each mean, since regression can go below 0
@@ -92,9 +91,9 @@ class Process:
         return inputs.kernel(inputs, self.scale) - kernel @ self._inverse @ kernel.T
 
     def _prior_means(self, inputs: Inputs) -> Floats:
-        priors, softness = inputs.priors, SOFTNESS * self.coverage
+        priors, coverage = inputs.priors, self.coverage
         best = np.eye(priors.shape[1])[priors.argmax(axis=1)]
-        means = softness * priors + (1 - softness) * best - 1 / priors.shape[1]
+        means = coverage * priors + (1 - coverage) * best - 1 / priors.shape[1]
         return self.weight * inputs.known[:, None] * means
 
     def _probabilities(self, inputs: Inputs, means: Floats, variances: Floats) -> Floats:

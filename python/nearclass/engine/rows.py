@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from nearclass._checks import Floats, Mask
+from nearclass._checks import Floats, Labels, Mask
 from nearclass.core.classifier import Fit
 from nearclass.core.estimator import from_adapt
 from nearclass.core.labels import UNLABELLED
@@ -106,10 +106,11 @@ class RowLearner(Learner):
             class_proportions: If known, a mapping from each class in the batch to its share or
                 count. A class left out is taken to be absent.
         """
-        X, shares = self._check_items(X), None
+        X, proportions = self._check_items(X), None
         if class_proportions is not None:
             shares = known_shares(class_proportions, self.classes_)
-        self._records = self._after_adapt(X, self._target_codes(X, y), shares=shares)
+            proportions = dict(zip(self.classes_.tolist(), shares, strict=True))
+        self._records = self._after_adapt(X, self._target_codes(X, y), proportions=proportions)
         return self
 
     def score_samples(self: Model, X: Any) -> Floats:
@@ -122,13 +123,10 @@ class RowLearner(Learner):
         return np.where(self._strays(X), 0.0, scores)
 
     def _adapt_to(
-        self: Model, X: Floats, labelled: Labelled | None, shares: Floats | None = None
+        self: Model, X: Floats, labelled: Labelled | None, proportions: Any = None
     ) -> Any:
         fitted, rng = self._fitted, np.random.default_rng(self.random_state)
-        if shares is not None:  # a class that only labels have brought is not adapted
-            classes = labelled.classes if labelled else fitted.layout.classes
-            shares = shares[np.isin(classes, fitted.layout.classes)]
-            shares = shares / shares.sum() if shares.any() else None
+        shares = proportions and _shares_of_fitted(proportions, fitted.layout.classes)
         is_stray, extent = batch_strays(X, fitted.extent)
         X, _ = set_aside(is_stray, X, np.arange(len(X)))
         X = X[rng.permutation(len(X)) < MOST_ROWS]
@@ -190,3 +188,10 @@ class RowLearner(Learner):
         is_labelled = self._taught.given(inputs) != UNLABELLED
         unexplained = self._taught.process.posterior(inputs)[1] / inputs.variances
         return np.where(is_labelled, 1.0, 1 - unexplained)
+
+
+def _shares_of_fitted(proportions: dict[Any, float], classes: Labels) -> Floats | None:
+    """A class that came after the shares were given gets the usual one of those present."""
+    usual = 1 / np.count_nonzero(list(proportions.values()))
+    shares = np.array([proportions.get(name, usual) for name in classes.tolist()])
+    return shares / shares.sum() if shares.any() else None

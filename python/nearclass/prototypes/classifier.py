@@ -84,22 +84,33 @@ class PrototypeClassifier(RowLearner, Classifier[DomainFit, SelfTrained]):
         )
 
     def _after_labels(self, labelled: Labelled, n_new: int) -> Records:
-        adapted = self._adapted
-        if adapted is None:
-            return self._with_examples(labelled, None)._teach(labelled, n_new)
-        draft = self._with_examples(labelled, adapted.rows) if len(adapted.rows) else self
+        records, adapted = self._teach(labelled, n_new), self._adapted
+        if adapted and len(adapted.rows) == 0:  # of format 1, so it could not adapt again
+            return records
+        labelled = records.taught.labelled
+        draft = self._with_examples(labelled, adapted.rows if adapted else None)
         if draft is self:
-            return self._teach(labelled, n_new)
-        # Shares that were given do not cover a new class.
-        is_covered = np.array_equal(labelled.classes, self._fitted.layout.classes)
-        shares = adapted.shares if is_covered else None
-        return RowLearner._adapted_with(draft, adapted.rows, labelled, n_new, shares=shares)
+            return records
+        labelled = labelled.among(draft.classes_)
+        if adapted is None:
+            return draft._teach(labelled)
+        classes, shares = self._fitted.layout.classes.tolist(), adapted.shares
+        known = None if shares is None else dict(zip(classes, shares, strict=True))
+        records = RowLearner._adapted_with(draft, adapted.rows, labelled, 0, proportions=known)
+        check = replace(records.adapted.check, stray_rows=adapted.check.stray_rows)
+        return records._replace(
+            adapted=replace(records.adapted, extent=adapted.extent, check=check)
+        )
 
     def _adapted_with(
         self, X: Floats, labelled: Labelled | None, n_new: int, **options: Any
     ) -> Records:
-        draft = self._with_examples(labelled, X) if labelled else self
-        return RowLearner._adapted_with(draft, X, labelled, n_new, **options)
+        draft = self
+        if labelled:
+            labelled = self._teach(labelled, n_new).taught.labelled
+            draft = self._with_examples(labelled, X)
+            labelled = labelled.among(draft._fitted.layout.classes)
+        return RowLearner._adapted_with(draft, X, labelled, 0, **options)
 
     def _with_examples(self, labelled: Labelled, batch: Floats | None) -> "PrototypeClassifier":
         """Return a copy that is fitted again if the labels change its source, or else itself."""

@@ -24,7 +24,8 @@ def grown_source(
 ) -> tuple[Source, Labels] | None:
     """Return the source and its classes, if other labels than before should be part of it."""
     old, joins = fitted.source, _source_like(fitted, labelled, batch)
-    if np.array_equal(old.rows[old.added], labelled.rows[joins]):
+    has_labels = np.array_equal(fitted.layout.classes[old.codes[old.added]], labelled.labels[joins])
+    if has_labels and np.array_equal(old.rows[old.added], labelled.rows[joins]):
         return None
     labels = fitted.layout.classes[old.codes[~old.added]]
     classes, codes = encode_labels(np.append(labels, labelled.labels[joins]))

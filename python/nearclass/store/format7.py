@@ -106,7 +106,8 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
     rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
     if model._taught:  # the batch repeated those labels
         codes = np.where(codes == model._taught.given(model._inputs(rows, classes)), -1, codes)
-    model._records = model._after_adapt(rows, codes, shares=shares)
+    proportions = None if shares is None else dict(zip(classes.tolist(), shares, strict=True))
+    model._records = model._after_adapt(rows, codes, proportions=proportions)
     extent, report, check = _judgement(old, where)
     adapted = model._adapted
     adapted = replace(
