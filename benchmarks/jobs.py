@@ -33,7 +33,7 @@ VARIED = {
     (process, "FADING"): (4, 1000),
     (process, "HORIZON"): (1.0, 1000),
     (process, "FLOOR"): (0.03, 1.0),
-    (process, "SHARPNESS"): (1.0, 1.7),
+    (process, "SHARPNESS"): (1.2, 2.0),
     (process, "SHARPNESS_SPREAD"): (0.01, 2.0),
     (graph, "DIFFUSION"): (0.7, 0.97),
     (graph, "MODES"): (32, 512),

@@ -54,8 +54,6 @@ def assert_interruptions_change_nothing(make_model, call, path):
 
     call(make_model())  # so that no import is interrupted
     model, finished = make_model(), make_model()
-    for each in (model, finished):  # so that what the records cache is there in every run
-        call(copy.copy(each))
     before, n_lines = stored(model), run_until(lambda: call(finished), None)
     assert stored(finished) != before
     # Only the lines that return come after the one assignment.
@@ -73,6 +71,7 @@ def fit_and_adapt(model):
     model.fit(np.r_[X, rows], np.r_[Y, labels], np.repeat([1, -1], len(X)))
 
 
+@pytest.mark.filterwarnings("ignore::nearclass.trust.AdaptationWarning")
 @every_classifier
 def test_an_interrupted_fit_leaves_the_model_as_it_was(name, tmp_path):
     assert_interruptions_change_nothing(lambda: toy_model(name), fit_and_adapt, tmp_path / "model")
@@ -96,7 +95,11 @@ def test_an_interrupted_partial_fit_leaves_the_model_as_it_was(name, tmp_path):
     def update(model):
         model.partial_fit(X[:3], Y[:3])
 
-    assert_interruptions_change_nothing(lambda: toy_model(name), update, tmp_path / "model")
+    def make():
+        update(copy.copy(model := toy_model(name)))  # so that every run finds the same caches
+        return model
+
+    assert_interruptions_change_nothing(make, update, tmp_path / "model")
 
 
 def test_an_interrupted_vocabulary_is_left_as_it_was(tmp_path):

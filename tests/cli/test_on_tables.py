@@ -172,7 +172,10 @@ def test_staying_put_is_said(cli):
 )
 def test_what_a_method_cannot_do_names_those_that_can(cli, line):
     cli("fit source.csv --method nbnn -o model.npz")
-    assert "--method names or prototypes or zero-shot, and this is a NBNN" in cli(line, code=1).err
+    assert (
+        "--method danbnn or names or prototypes or zero-shot, and this is a NBNN"
+        in cli(line, code=1).err
+    )
 
 
 def test_top_classes_and_unknown(cli):

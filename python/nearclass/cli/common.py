@@ -143,7 +143,9 @@ def say_accuracy(classifier: Any) -> None:
     estimate = classifier.check_.estimated_accuracy if is_checked else -1
     if Can.UPDATE not in can or not (estimate >= 0 or Can.NAMES in can):
         return
-    subject = f"The estimated accuracy of {estimate:.0%}" if estimate >= 0 else "The confidence"
+    # Labels revise the estimate only where the batch was large enough to be kept.
+    is_current = estimate >= 0 and (n_labels == 0 or classifier._batch is not None)
+    subject = f"The estimated accuracy of {estimate:.0%}" if is_current else "The confidence"
     if n_labels:
         say(f"  {subject} is calibrated on {n_labels:,} labels")
     else:

@@ -57,7 +57,7 @@ class Learner(ABC):
     def check_(self: Model) -> AdaptationCheck:
         if self._adapted is None:
             raise AttributeError(f"this {type(self).__name__} is not adapted: call 'adapt' first")
-        if self._taught is None:
+        if self._taught is None or self._batch is None:
             return self._adapted.check
         return replace(self._adapted.check, estimated_accuracy=self._taught.accuracy)
 

@@ -22,8 +22,8 @@ SURPRISE = 0.8  # what is added to that where it contradicts a certain answer
 HORIZON = 1.3  # times the upper quartile of the labelled items' variances, each left out
 FADING = 8  # the power by which the model's own probabilities give way inside that horizon
 FLOOR = 0.3  # of an even share: added to each mean, since regression can go below 0
-SHARPNESS = 1.5  # the power of the means with few labels a class; with many it is twice that
-SHARPNESS_SPREAD = 0.25  # the deviation of its logarithm, before the labels are seen
+SHARPNESS = 1.6  # the power of the means with few labels a class; with many it is twice that
+SHARPNESS_SPREAD = 0.2  # the deviation of its logarithm, before the labels are seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +111,13 @@ class Process:
 
     @property
     def _noise(self) -> Floats:
-        """A label that contradicts a sure answer may be a slip, so it takes two to move others."""
-        priors = self.inputs.priors
-        own = priors[np.arange(len(priors)), self.codes]
-        return NOISE + SURPRISE * np.where(own > 0, priors.max(axis=1) - own, 0) ** 2
+        """A label that contradicts a sure answer may be a slip, unless others do so alike."""
+        priors, codes = self.inputs.priors, self.codes
+        own = priors[np.arange(len(codes)), codes]
+        surprises = np.where(own > 0, priors.max(axis=1) - own, 0)
+        pairs = priors.argmax(axis=1) * priors.shape[1] + codes
+        _, kinds, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        return NOISE + SURPRISE * (surprises / counts[kinds]) ** 2
 
     @cached_property
     def _inverse(self) -> Floats:
