@@ -44,7 +44,7 @@ def test_the_kernel_is_positive_and_has_the_variances_on_its_diagonal(n_coordina
 
 
 def test_the_horizon_comes_from_leaving_each_label_out():
-    inputs = inputs_with(np.random.default_rng(1).dirichlet(np.ones(3), 60), 4)
+    inputs = inputs_with(0.1 + 0.7 * np.eye(3)[CODES], 4)
     process = Process.fit(inputs, CODES, 1.0, 1.0)
     others = (np.arange(60) != n for n in range(60))
     left_out = (replace(process, inputs=inputs[rest], codes=CODES[rest]) for rest in others)

@@ -127,7 +127,7 @@ def test_foreign_and_truncated_files_are_refused(saved, tmp_path):
     [
         (f'"format": {FORMAT}', '"format": 99', "format 99, from a newer nearclass"),
         (f'"format": {FORMAT}', '"format": 0', "its format is 0"),
-        (f'"format": {FORMAT}', '"format": 1', "not written in format 1"),
+        (f'"format": {FORMAT}', '"format": 1', "has the unknown field 'taught'"),
         ('"nbnn"', '"collections.Counter"', "kind 'collections.Counter', which this nearclass"),
         ('"n_features": 6', '"n_features": 6.0', "layout.n_features must be an integer"),
         ('"n_features": 6', '"n_features": 99999999999', "claims 99999999999 features"),

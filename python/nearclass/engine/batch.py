@@ -178,4 +178,4 @@ def shares_of(scores: Floats) -> Floats:
 
 
 def log_posteriors(posteriors: Floats) -> Floats:
-    return np.log(posteriors + 1e-300)
+    return np.log(np.maximum(posteriors, 1e-300))

@@ -13,7 +13,7 @@ import numpy as np
 from nearclass._checks import Floats, Labels
 from nearclass.bags import Bags
 from nearclass.core.estimator import Estimator
-from nearclass.core.statistics import class_means
+from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.engine.batch import ROUNDING, Items, Sphere, log_posteriors
 from nearclass.engine.graph import Graph
 from nearclass.engine.head import Head, SelfTrained
@@ -102,7 +102,7 @@ def _prototypes(entry: Entry, where: str) -> Any:
 
 
 def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
-    """Labels teach far more than they did. Without any, the batch keeps the classes that it had."""
+    """Labels teach far more than they did. Without any, the model keeps the answers that it had."""
     rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
     if model._taught:  # the batch repeated those labels
         codes = np.where(codes == model._taught.given(model._inputs(rows, classes)), -1, codes)
@@ -121,10 +121,23 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
             adapted,
             temperature=matching_temperature(log_posteriors(posteriors), accuracy),
             report=report,
+            head=_self_trained(old["batch"], adapted.head, model._fitted.temperature),
             check=replace(check, estimated_accuracy=accuracy),
             batch=replace(batch, posteriors=posteriors, absence=0 * batch.absence),
         )
     model._records = model._records._replace(adapted=adapted)
+
+
+def _self_trained(batch: Fields, head: Head, temperature: float) -> Head:
+    """Format 7's cosine classifier, with the constants that it was read with."""
+    old, is_names = batch["classifier"], "gain" in batch
+    means = old["means"] @ old["transform"]
+    height = old["height"] if is_names else root_mean_square(means - means.mean(axis=0)) / 2
+    sphere = Sphere(means.mean(axis=0), height)
+    scale, anchor = (10.0, batch["gain"]) if is_names else (20.0, 0.3)
+    learnt = Discriminant(batch["axes"] @ old["transform"], sphere, scale * sphere(means), anchor)
+    offsets = batch["offsets"] / temperature if is_names else np.zeros(len(means))
+    return Head(offsets - offsets.mean(), learnt, batch["weight"], head.bias)
 
 
 def _nearest_prototype(model: Any, moved: Prototypes, old: Fields, where: str) -> Head:
