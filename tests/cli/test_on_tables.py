@@ -168,14 +168,15 @@ def test_staying_put_is_said(cli):
 
 
 @pytest.mark.parametrize(
-    "line", ["update model.npz target.csv -o m", "predict model.npz target.csv --flag-unknown"]
+    ("line", "methods"),
+    [
+        ("update model.npz target.csv -o m", "danbnn or names or prototypes or zero-shot"),
+        ("predict model.npz target.csv --flag-unknown", "names or prototypes or zero-shot"),
+    ],
 )
-def test_what_a_method_cannot_do_names_those_that_can(cli, line):
+def test_what_a_method_cannot_do_names_those_that_can(cli, line, methods):
     cli("fit source.csv --method nbnn -o model.npz")
-    assert (
-        "--method danbnn or names or prototypes or zero-shot, and this is a NBNN"
-        in cli(line, code=1).err
-    )
+    assert f"--method {methods}, and this is a NBNN" in cli(line, code=1).err
 
 
 def test_top_classes_and_unknown(cli):
