@@ -1,14 +1,17 @@
 """How alike two items are, for the purpose of sharing a label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from nearclass._checks import Floats
 from nearclass.core.statistics import squared_lengths
+from nearclass.engine.labelled import Labelled
 
 DECAY = 0.4  # of the Gaussian kernel, for each root of the number of classes
+
+_LEAST_KEPT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,16 @@ class Inputs:
 
     def __getitem__(self, items: Any) -> "Inputs":
         return Inputs(*(values[items] for values in vars(self).values()))
+
+    def among(self, labelled: Labelled) -> "Inputs":
+        """Go from the fitted classes to a person's. What a dropped class had is not known."""
+        has_home = np.isin(np.arange(len(labelled.classes)), labelled.homes)
+        priors = labelled.summed(self.priors) + 1e-300 * (has_home | ~has_home.any())
+        kept = priors.sum(axis=1)
+        known = self.known if labelled.has_new_classes else 1.0
+        # Never 0, so that such an item's other classes keep their order.
+        known = known * kept.clip(_LEAST_KEPT, 1)
+        return replace(self, priors=priors / kept[:, None], known=known)
 
     def kernel(self, other: "Inputs", scale: float) -> Floats:
         # In float64, or a tight collection's distances would be lost to rounding.

@@ -1,5 +1,6 @@
 """The items that a person has labelled, and recognising them when they come again."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,11 +9,14 @@ import numpy as np
 from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.bags import Bags, offsets_of
 from nearclass.core.estimator import Input
-from nearclass.core.labels import UNLABELLED, merge_classes
-from nearclass.core.statistics import class_means, squared_lengths
+from nearclass.core.labels import UNLABELLED, as_labels, encode_labels, merge_classes
+from nearclass.core.layout import Layout
+from nearclass.core.statistics import class_means, one_hot, squared_lengths
 from nearclass.engine.batch import HEIGHT, ROUNDING, Batch
 from nearclass.engine.copies import BURST, COPY
 from nearclass.search import knn
+
+DROPPED = -1
 
 _USUAL_VARIANCE = 0.2  # of one collection's embeddings, on the low side
 
@@ -22,12 +26,14 @@ class Labelled:
     """Items as they were given, oldest first, so that any later state can learn from them.
 
     Attributes:
-        classes: The fitted classes, and any that only labels have brought.
+        classes: The model's classes as a person knows them: renamed, merged, dropped or added.
+        homes: The position among those of each fitted class, or DROPPED.
         rows, offsets: The items' rows or descriptors, and where each item starts.
         with_batch: Whether each label came through `adapt`.
     """
 
     classes: Labels
+    homes: Ints
     rows: Floats
     offsets: Ints
     codes: Ints
@@ -36,8 +42,13 @@ class Labelled:
     @classmethod
     def of(cls, X: Floats | Bags, y: Labels, classes: Labels, with_batch: bool) -> "Labelled":
         rows, offsets = X.stacked() if isinstance(X, Bags) else (X.copy(), np.arange(len(X) + 1))
-        classes, _, codes = merge_classes(classes, y)
-        return cls(classes, rows, offsets, codes, np.full(len(X), with_batch))
+        classes, homes, codes = merge_classes(classes, y)
+        return cls(classes, homes, rows, offsets, codes, np.full(len(X), with_batch))
+
+    @classmethod
+    def none(cls, layout: Layout) -> "Labelled":
+        rows = np.empty((0, layout.n_features), np.float32)
+        return cls.of(rows, layout.classes[:0], layout.classes, with_batch=False)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -46,30 +57,69 @@ class Labelled:
     def labels(self) -> Labels:
         return self.classes[self.codes]
 
+    @property
+    def fitted_names(self) -> list[Any]:
+        """What each fitted class is now called, or None if it was dropped."""
+        names = [*self.classes.tolist(), None]
+        return [names[home] for home in self.homes]
+
+    @property
+    def has_new_classes(self) -> bool:
+        return not np.isin(self.codes, self.homes).all()
+
+    def changes(self, fitted_classes: Labels) -> bool:
+        """Say whether a model with these is any different from the fitted one."""
+        names = fitted_classes.tolist()
+        return len(self) > 0 or not self.classes.tolist() == self.fitted_names == names
+
     def items(self, takes: Input) -> Any:
         if takes == "bags":
-            return Bags(np.split(self.rows, self.offsets[1:-1]), self.rows.shape[1])
+            return Bags(np.split(self.rows, self.offsets[1:])[:-1], self.rows.shape[1])
         return self.rows
+
+    def summed(self, values: Floats) -> Floats:
+        """Turn columns for the fitted classes into columns for `classes`."""
+        return values @ one_hot(self.homes % (len(self.classes) + 1), len(self.classes) + 1)[:, :-1]
 
     def followed_by(self, later: "Labelled") -> "Labelled":
         """`later` must know all of these classes."""
-        return Labelled(
-            later.classes,
-            np.concatenate([self.rows, later.rows]),
-            np.append(self.offsets[:-1], self.offsets[-1] + later.offsets),
-            np.append(np.searchsorted(later.classes, self.labels), later.codes),
-            np.append(self.with_batch, later.with_batch),
+        earlier = self.renamed(self.classes.tolist(), later.classes.tolist())
+        return replace(
+            earlier,
+            rows=np.concatenate([self.rows, later.rows]),
+            offsets=np.append(self.offsets[:-1], self.offsets[-1] + later.offsets),
+            codes=np.append(earlier.codes, later.codes),
+            with_batch=np.append(self.with_batch, later.with_batch),
         )
 
     def select(self, kept: Mask) -> "Labelled":
-        sizes = np.diff(self.offsets)
-        rows, offsets = self.rows[np.repeat(kept, sizes)], offsets_of(sizes[kept])
-        return Labelled(self.classes, rows, offsets, self.codes[kept], self.with_batch[kept])
+        """A class that only labels brought goes with the last of them."""
+        gone = np.setdiff1d(self.codes, np.append(self.codes[kept], self.homes))
+        names = [None if code in gone else name for code, name in enumerate(self.classes.tolist())]
+        return self._only(kept).renamed(names)
+
+    def renamed(self, names: list[Any], added: Iterable[Any] = ()) -> "Labelled":
+        """Give each class a name, or None to drop it with its labels. One name merges several."""
+        stays = np.array([name is not None for name in names])
+        kept = [name for name in names if name is not None]
+        classes, codes = encode_labels(as_labels(both := [*kept, *added], len(both)))
+        moves = np.full(len(names) + 1, DROPPED)
+        moves[:-1][stays] = codes[: len(kept)]
+        rest = self._only(stays[self.codes])
+        return replace(rest, classes=classes, homes=moves[self.homes], codes=moves[rest.codes])
 
     def among(self, fitted_classes: Labels) -> "Labelled":
-        """Count the classes anew. One that only labels brought goes with the last of them."""
-        classes, _, codes = merge_classes(fitted_classes, self.labels)
-        return replace(self, classes=classes, codes=codes)
+        """Follow a model that was fitted again, on classes that have today's names."""
+        gone = np.setdiff1d(self.homes, self.codes)
+        names = [None if code in gone else name for code, name in enumerate(self.classes.tolist())]
+        labelled = self.renamed(names, fitted_classes.tolist())
+        return replace(labelled, homes=np.searchsorted(labelled.classes, fitted_classes))
+
+    def _only(self, kept: Mask) -> "Labelled":
+        sizes = np.diff(self.offsets)
+        rows, offsets = self.rows[np.repeat(kept, sizes)], offsets_of(sizes[kept])
+        codes, with_batch = self.codes[kept], self.with_batch[kept]
+        return replace(self, rows=rows, offsets=offsets, codes=codes, with_batch=with_batch)
 
 
 def variance_of(points: Floats, codes: Ints) -> float:
@@ -77,6 +127,8 @@ def variance_of(points: Floats, codes: Ints) -> float:
 
     Classmates lie about two thirds as far apart as other items do, in squares.
     """
+    if len(points) == 0:
+        return _USUAL_VARIANCE
     classes, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
     within = counts[codes] @ squared_lengths(
         points - class_means(points, codes, len(classes))[codes]
@@ -127,6 +179,8 @@ def superseded(
 
 def recognise(queries: Floats, points: Floats, radii: Floats) -> Ints:
     """Return the position of the point that each query is a copy of, or UNLABELLED."""
+    if len(points) == 0:
+        return np.full(len(queries), UNLABELLED)
     squares, from_last = _nearest(queries, points[::-1])  # so that the latest wins a tie
     nearest = len(points) - 1 - from_last
     return np.where(squares <= radii[nearest], nearest, UNLABELLED)

@@ -42,7 +42,7 @@ class Learner(ABC):
         """Return the adapted model's logits for each item alone, before its neighbours vote."""
 
     @abstractmethod
-    def _adapt_to(self, X: Any, labelled: Labelled | None) -> Any:
+    def _adapt_to(self, X: Any, labelled: Labelled) -> Any:
         """Return the adapted record, which has a `batch`, a `temperature` and a `check`."""
 
     @property
@@ -78,6 +78,29 @@ class Learner(ABC):
         self._records = self._after_labels(labelled, len(items))
         return self
 
+    def _forget(self: Model, X: Any) -> None:
+        """Withdraw the labels that these items get."""
+        X = self._check_items(X)
+        draft = self._holding(*self._records)
+        while (found := draft._recognise(X)).max() != UNLABELLED:  # a copy may have a label too
+            kept = ~np.isin(np.arange(count_labels(draft)), found)
+            draft._records = draft._after_labels(draft._labelled.select(kept), 0)
+        self._records = draft._records
+
+    def _edit_classes(self: Model, names: list[Any], added: dict[Any, Floats | None]) -> None:
+        """Give each class a name, or None to drop it. `added` has any new one's embedding."""
+        labelled = self._labelled.renamed(names, added)
+        if len(labelled.classes) < 2:
+            raise ValueError("a model needs at least 2 classes")
+        self._records = self._after_edit(labelled, added)
+
+    def _after_edit(self, labelled: Labelled, added: dict[Any, Floats | None]) -> Records:
+        return self._teach(labelled)
+
+    @property
+    def _labelled(self: Model) -> Labelled:
+        return self._taught.labelled if self._taught else Labelled.none(self._fitted.layout)
+
     @property
     def _taught(self: Model) -> Taught | None:
         return self._records.taught
@@ -97,15 +120,13 @@ class Learner(ABC):
         parts = (self._points(X[part]) for part in chunks(max(len(X), 1)))
         return np.concatenate([self._taught.recognise(points, exactly) for points in parts])
 
-    def _labelled_with(self: Model, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
+    def _labelled_with(self: Model, X: Any, y: Labels, with_batch: bool) -> Labelled:
         """Return the labels so far, followed by these."""
-        old = self._taught and self._taught.labelled
         if len(X) == 0:
-            return old
+            return self._labelled
         spelling = {name: name for name in self.classes_.tolist()}  # so that 1.0 is the class 1
         y = np.array([spelling.get(name, name) for name in y.tolist()], dtype=object)
-        new = Labelled.of(X, y, self.classes_, with_batch)
-        return old.followed_by(new) if old else new
+        return self._labelled.followed_by(Labelled.of(X, y, self.classes_, with_batch))
 
     def _after_adapt(self: Model, X: Any, codes: Ints, **options: Any) -> Records:
         given = codes != UNLABELLED
@@ -116,52 +137,52 @@ class Learner(ABC):
         return self._teach(labelled, n_new)
 
     def _adapted_with(
-        self: Model, X: Any, labelled: Labelled | None, n_new: int, **options: Any
+        self: Model, X: Any, labelled: Labelled, n_new: int, **options: Any
     ) -> Records:
         draft = self._holding(self._fitted, self._adapt_to(X, labelled, **options))
-        if labelled is None:
-            return draft._records
-        taught = draft._teach(labelled, n_new).taught
-        items, classes = taught.labelled.items(self._kind.takes), self._fitted.layout.classes
+        records = draft._teach(labelled, n_new)
+        if len(labelled) == 0:
+            return records
+        labelled = records.taught.labelled
+        items = labelled.items(self._kind.takes)
         before, after = (
-            classes[scores.argmax(axis=1)] == taught.labelled.labels
+            labelled.homes[scores.argmax(axis=1)] == labelled.codes
             for scores in (draft._fitted_scores(items), draft._prior_scores(items))
         )
         check = with_evidence(draft._adapted.check, before, after)
-        return Records(self._fitted, replace(draft._adapted, check=check), taught)
+        return records._replace(adapted=replace(draft._adapted, check=check))
 
     def _unadapted(self: Model) -> Model:
-        draft = self._holding(self._fitted)
-        if self._taught:
-            labelled = self._taught.labelled
-            kept = labelled.select(~labelled.with_batch).among(draft.classes_)
-            draft._records = draft._teach(kept)
+        draft, labelled = self._holding(self._fitted), self._labelled
+        draft._records = draft._teach(labelled.select(~labelled.with_batch))
         return draft
 
-    def _teach(self: Model, labelled: Labelled | None, n_new: int = 0) -> Records:
+    def _teach(self: Model, labelled: Labelled, n_new: int = 0) -> Records:
         """Return the records after learning from these labels, of which the last few are new."""
-        if not labelled:
+        if not labelled.changes(self._fitted.layout.classes):
             return Records(self._fitted, self._adapted)
-        batch, classes = self._batch, labelled.classes
-        untaught = self._holding(self._fitted, self._adapted)
-        inputs = untaught._inputs(labelled.items(self._kind.takes), classes)
+        batch, untaught = self._batch, self._holding(self._fitted, self._adapted)
+        inputs = untaught._inputs(labelled.items(self._kind.takes), labelled)
         variance = batch.variance if batch else variance_of(inputs.points, labelled.codes)
         radii = copy_radii(inputs.points, batch, variance)
         if (gone := superseded(inputs.points, labelled, radii, variance, n_new)).any():
-            return self._teach(labelled.select(~gone).among(self._fitted.layout.classes))
+            return self._teach(labelled.select(~gone))
         sample = None
         if batch:
             some = evenly_spaced(len(batch.points), CANDIDATES)
-            priors = self._priors(log_posteriors(batch.posteriors[some]), classes)
+            priors = self._priors(log_posteriors(batch.posteriors[some]))
             points = batch.points[some].astype(np.float32)
             sample = Inputs(points, batch.coordinates[some], priors, np.ones(len(some)))
+            sample = sample.among(labelled)
         taught = Taught.of(labelled, inputs, radii, variance, ~self._in_source(labelled), sample)
         return Records(self._fitted, self._adapted, taught)
 
     def _scores(self: Model, X: Any) -> Floats:
         def scores(part: Any) -> Floats:
             if self._taught:
-                return log_posteriors(self._taught.probabilities(self._inputs(part, self.classes_)))
+                return log_posteriors(
+                    self._taught.probabilities(self._inputs(part, self._labelled))
+                )
             return self._prior_scores(part)
 
         return np.concatenate([scores(X[part]) for part in chunks(max(len(X), 1))])
@@ -183,22 +204,20 @@ class Learner(ABC):
         sphere = self._batch.sphere if self._batch else Sphere(np.zeros(1), HEIGHT)
         return sphere(self._embed(X)).astype(np.float32)
 
-    def _inputs(self: Model, X: Any, classes: Labels) -> Inputs:
+    def _inputs(self: Model, X: Any, labelled: Labelled) -> Inputs:
+        known = self._known(X) if labelled.has_new_classes else np.ones(len(X))
+        return self._fitted_inputs(X, known).among(labelled)
+
+    def _fitted_inputs(self: Model, X: Any, known: Floats) -> Inputs:
+        """Return what does not change with the labels, with a prior for each fitted class."""
         points, link, coordinates = self._points(X), None, np.empty((len(X), 0), np.float32)
         if batch := self._batch:
             link = batch.link(points)
             coordinates = link.extend(batch.coordinates, 0.0, 1.0)
-        priors = self._priors(self._prior_scores(X, link), classes)
-        has_new_classes = len(classes) > self._fitted.layout.n_classes
-        known = self._known(X) if has_new_classes else np.ones(len(X))
-        return Inputs(points, coordinates, priors, known)
+        return Inputs(points, coordinates, self._priors(self._prior_scores(X, link)), known)
 
-    def _priors(self: Model, scores: Floats, classes: Labels) -> Floats:
-        priors = np.zeros((len(scores), len(classes)))
-        fitted = np.searchsorted(classes, self._fitted.layout.classes)
-        priors[:, fitted] = softmax(scores / (self._adapted or self._fitted).temperature, axis=1)
-        priors[:, fitted] += 1e-300  # only a class that the model lacks has none
-        return priors
+    def _priors(self: Model, scores: Floats) -> Floats:
+        return softmax(scores.astype(float) / (self._adapted or self._fitted).temperature, axis=1)
 
     def _worth_labelling(self: Model, X: Any, n: int, **options: Any) -> Ints:
         """Choose from one sample of the items after another, until there are `n`."""
@@ -210,7 +229,7 @@ class Learner(ABC):
             is_free = ~self._strays(X[pool]) & (self._recognise(X[pool]) == UNLABELLED)
             if len(pool := pool[is_free]) == 0:
                 continue
-            inputs = self._inputs(X[pool], self.classes_)
+            inputs = self._inputs(X[pool], self._labelled)
             if options:  # such as `among`
                 inputs = replace(inputs, priors=self.predict_proba(X[pool], **options))
             # Only a sample's best are taken, unless the later ones cannot make up the rest.
@@ -220,7 +239,8 @@ class Learner(ABC):
         return np.array(chosen, dtype=np.int64)
 
     def _most_informative(self: Model, inputs: Inputs, n: int) -> Ints:
-        if taught := self._taught:
+        if count_labels(self):
+            taught = self._taught
             covariance = taught.process.covariance(inputs)
             probabilities = taught.probabilities(inputs)
         else:

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from nearclass._checks import Floats, Labels, Mask
+from nearclass._checks import Floats, Mask
 from nearclass.core.classifier import Fit
-from nearclass.core.estimator import from_adapt
-from nearclass.core.labels import UNLABELLED
+from nearclass.core.estimator import Records, from_adapt
 from nearclass.core.statistics import chunks
 from nearclass.engine.accuracy import estimate_accuracy
 from nearclass.engine.batch import Batch, Items, group_means, log_posteriors
 from nearclass.engine.copies import group_copies
 from nearclass.engine.graph import TOO_FEW_ITEMS
-from nearclass.engine.labelled import Labelled
+from nearclass.engine.labelled import DROPPED, Labelled
 from nearclass.engine.learner import Learner, Model
 from nearclass.engine.open_set import OpenSet, open_set_scores
 from nearclass.engine.priors import known_shares
@@ -78,7 +77,18 @@ class Move(NamedTuple):
 class RowLearner(Learner):
     """A `Learner` whose items are rows, and which says how its classes move."""
 
-    adaptation_ = from_adapt("report")
+    _report = from_adapt("report")
+
+    @property
+    def adaptation_(self: Model) -> AdaptationReport:
+        report, labelled = self._report, self._labelled
+        if len(report.classes) != len(labelled.homes):  # `add_classes` came since
+            return report
+        kept = labelled.homes != DROPPED
+        classes = labelled.classes[labelled.homes[kept]]
+        return replace(
+            report, classes=classes, shares=report.shares[kept], moves=report.moves[kept]
+        )
 
     @abstractmethod
     def _move(
@@ -116,17 +126,41 @@ class RowLearner(Learner):
     def score_samples(self: Model, X: Any) -> Floats:
         """Score how like some known class each item is: about 1 if typical, and 0 if like none."""
         X = self._check_items(X)
-        parts = [X[part] for part in chunks(max(len(X), 1))]
-        scores = np.concatenate([self._open_set_scores(part) for part in parts])
-        if self._taught:
-            scores = np.maximum(scores, np.concatenate([self._support(part) for part in parts]))
+
+        def scores_of(part: Floats) -> Floats:
+            own = self._open_set_scores(part)
+            if self._taught is None:
+                return own
+            return self._taught.open_set_scores(own, self._fitted_inputs(part, known_of(own)))
+
+        scores = np.concatenate([scores_of(X[part]) for part in chunks(max(len(X), 1))])
         return np.where(self._strays(X), 0.0, scores)
 
-    def _adapt_to(
-        self: Model, X: Floats, labelled: Labelled | None, proportions: Any = None
-    ) -> Any:
+    def _adapted_again(self: Model, draft: Model, old: Labelled, new: Labelled) -> Records:
+        """Adapt `draft`, which is this model fitted again, to this one's batch.
+
+        The labels are `old` as this model's classes go, and `new` as the draft's do.
+        """
+        if (adapted := self._adapted) is None:
+            return draft._teach(new)
+        known = None
+        if adapted.shares is not None:
+            shares = zip(old.classes.tolist(), old.summed(adapted.shares), strict=True)
+            known = {name: share for name, share in shares if name in old.fitted_names}
+        records = Learner._adapted_with(draft, adapted.rows, new, 0, proportions=known)
+        check = replace(records.adapted.check, stray_rows=adapted.check.stray_rows)
+        return records._replace(
+            adapted=replace(records.adapted, extent=adapted.extent, check=check)
+        )
+
+    @property
+    def _can_adapt_again(self: Model) -> bool:
+        """An older format kept no batch."""
+        return self._adapted is None or len(self._adapted.rows) > 0
+
+    def _adapt_to(self: Model, X: Floats, labelled: Labelled, proportions: Any = None) -> Any:
         fitted, rng = self._fitted, np.random.default_rng(self.random_state)
-        shares = proportions and _shares_of_fitted(proportions, fitted.layout.classes)
+        shares = proportions and _shares_of_fitted(proportions, labelled.fitted_names)
         is_stray, extent = batch_strays(X, fitted.extent)
         X, _ = set_aside(is_stray, X, np.arange(len(X)))
         X = X[rng.permutation(len(X)) < MOST_ROWS]
@@ -168,7 +202,7 @@ class RowLearner(Learner):
         return scores
 
     def _known(self, X: Floats) -> Floats:
-        return (self._open_set_scores(X) / (2 * LEAST_FAMILIARITY)).clip(0, 1)  # a half if flagged
+        return known_of(self._open_set_scores(X))
 
     def _strays(self: Model, X: Floats) -> Mask:
         """Mark the rows that lie outside the source and any batch, and are like no labelled one."""
@@ -179,19 +213,17 @@ class RowLearner(Learner):
         if batch and is_stray.any():
             is_stray[is_stray] = batch.excludes(X[is_stray])
         if self._taught and is_stray.any():
-            is_stray[is_stray] = self._support(X[is_stray]) < LEAST_FAMILIARITY
+            inputs = self._inputs(X[is_stray], self._labelled)
+            is_stray[is_stray] = self._taught.support(inputs) < LEAST_FAMILIARITY
         return is_stray
 
-    def _support(self: Model, X: Floats) -> Floats:
-        """Return the part of each row's variance that the labels explain: 1 if it has one."""
-        inputs = self._inputs(X, self.classes_)
-        is_labelled = self._taught.given(inputs) != UNLABELLED
-        unexplained = self._taught.process.posterior(inputs)[1] / inputs.variances
-        return np.where(is_labelled, 1.0, 1 - unexplained)
+
+def known_of(open_set_scores: Floats) -> Floats:
+    return (open_set_scores / (2 * LEAST_FAMILIARITY)).clip(0, 1)  # a half if flagged
 
 
-def _shares_of_fitted(proportions: dict[Any, float], classes: Labels) -> Floats | None:
+def _shares_of_fitted(proportions: dict[Any, float], names: list[Any]) -> Floats | None:
     """A class that came after the shares were given gets the usual one of those present."""
-    usual = 1 / np.count_nonzero(list(proportions.values()))
-    shares = np.array([proportions.get(name, usual) for name in classes.tolist()])
+    usual = 1 / max(np.count_nonzero(list(proportions.values())), 1)
+    shares = np.array([proportions.get(name, usual) / names.count(name) for name in names])
     return shares / shares.sum() if shares.any() else None

@@ -62,7 +62,17 @@ class Taught:
     def given(self, inputs: Inputs) -> Ints:
         """Return the label of each item that has one, and else UNLABELLED."""
         found = self.recognise(inputs.points)
-        return np.where(found == UNLABELLED, UNLABELLED, self.labelled.codes[found])
+        return np.append(self.labelled.codes, UNLABELLED)[found]
+
+    def support(self, inputs: Inputs) -> Floats:
+        """Return the part of each item's variance that the labels explain: 1 if it has one."""
+        unexplained = self.process.posterior(inputs)[1] / inputs.variances
+        return np.where(self.given(inputs) == UNLABELLED, 1 - unexplained, 1.0)
+
+    def open_set_scores(self, own: Floats, fitted: Inputs) -> Floats:
+        """Labels make the items near them known, and dropping a class makes its items unknown."""
+        kept = self.labelled.summed(fitted.priors).sum(axis=1)
+        return np.maximum(own * kept, self.support(fitted.among(self.labelled)))
 
     def recognise(self, points: Floats, exactly: bool = False) -> Ints:
         """Return the position of the labelled item that each point shows, or UNLABELLED."""
@@ -72,7 +82,7 @@ class Taught:
     def _calibrated(self, batch: Inputs) -> "Taught":
         """Labels of a few classes cannot judge the rest, so the estimate without labels counts."""
         found, doubt = self.process.probabilities(batch), (1 - self.process.coverage) ** 2
-        before, after = (each.max(axis=1).mean() for each in (batch.priors, found))
+        before, after = (batch.known * batch.priors.max(axis=1)).mean(), found.max(axis=1).mean()
         temperature = matching_temperature(log_posteriors(found), after + doubt * (before - after))
         taught = replace(self, temperature=temperature if doubt else 1.0)
         return replace(taught, accuracy=float(taught._finished(found, batch).max(axis=1).mean()))

@@ -16,6 +16,7 @@ from nearclass.core.layout import Layout
 from nearclass.core.statistics import class_means, unit_length
 from nearclass.engine.batch import Items
 from nearclass.engine.head import TOO_SMALL, SelfTrained, stay_put
+from nearclass.engine.labelled import Labelled
 from nearclass.engine.open_set import OpenSet
 from nearclass.engine.rows import CalibratedFit, Move, RowLearner
 from nearclass.names.adaptation import move_names
@@ -75,8 +76,7 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
 
     @property
     def text_embeddings_(self) -> Floats:
-        named = np.searchsorted(self.classes_, self._fitted.layout.classes)
-        return class_means(self._fitted.texts, named, len(self.classes_))
+        return unit_length(self._labelled.summed(self._fitted.texts.T).T)
 
     def fit(self, X: Any = None, y: Any = None, sample_domain: Any = None) -> "NameClassifier":
         """Place the classes by their names. Any examples, of some classes or all, are labels."""
@@ -88,10 +88,23 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
     def _after_fit(self, X: Floats, codes: Ints, layout: Layout) -> Records:
         draft = self._holding(self._fit(X, codes, layout))
         labelled = draft._labelled_with(X, layout.classes[codes], with_batch=False)
-        if labelled and len(nameless := np.setdiff1d(labelled.classes, draft.classes_)):
+        if len(nameless := np.setdiff1d(labelled.classes, draft.classes_)):
             message = f"these classes have no embedding, only their examples: {some_of(nameless)}"
             warnings.warn(message, stacklevel=4)
         return draft._teach(labelled)
+
+    def _after_edit(self, labelled: Labelled, added: dict[Any, Floats | None]) -> Records:
+        """Adapt again with the new names and without the dropped. Merged classes keep theirs."""
+        new = {name: text for name, text in added.items() if text is not None}
+        pairs = [*zip(labelled.fitted_names, self._fitted.texts, strict=True), *new.items()]
+        named = sorted((pair for pair in pairs if pair[0] is not None), key=lambda pair: pair[0])
+        is_same = len(named) == len(pairs) == len(self._fitted.texts)
+        if is_same or len(named) < 2 or not self._can_adapt_again:
+            return self._teach(labelled)
+        names, texts = map(np.array, zip(*named, strict=True))
+        layout = replace(self._fitted.layout, classes=names)
+        draft = self._holding(replace(self._fitted, layout=layout, texts=unit_length(texts)))
+        return self._adapted_again(draft, labelled, labelled.among(names))
 
     def _fit(self, X: Floats, codes: Ints, layout: Layout) -> NameFit:
         names, texts = _read(self.class_embeddings)

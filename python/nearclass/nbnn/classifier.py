@@ -16,7 +16,7 @@ from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.parallel import parallel_map
 from nearclass.core.statistics import evenly_spaced
-from nearclass.engine.labelled import recognise
+from nearclass.engine.labelled import DROPPED, recognise
 from nearclass.nbnn.frame import fit_frame
 from nearclass.nbnn.records import NONE_REMOVED, GalleryChange, GalleryFit
 from nearclass.search.gallery import ROWS_PER_CHUNK, Gallery, sum_by_image
@@ -55,7 +55,10 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         bags = as_bags([np.asarray(bag)], width=self.n_features_in_)
         found = self._descriptor_distances(bags)[0]
         distances = np.full((len(found), len(self.classes_)), np.inf, found.dtype)
-        distances[:, np.searchsorted(self.classes_, self._fitted.layout.classes)] = found
+        taught = self._records.taught
+        for code, home in enumerate(taught.labelled.homes if taught else range(found.shape[1])):
+            if home != DROPPED:
+                distances[:, home] = np.minimum(distances[:, home], found[:, code])
         return distances
 
     def _fit_gallery(

@@ -116,10 +116,15 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         self._require_memory_for(X, codes, 0)
         return Records(self._fitted, self._run(X, codes, np.arange(len(X)), None))
 
-    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
+    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled:
         if self._settings().as_published:
             raise ValueError("as published, DANBNN learns from labels only in adapt(X, y)")
         return super()._labelled_with(X, y, with_batch)
+
+    def _after_edit(self, labelled: Labelled, added: dict[Any, Floats | None]) -> Records:
+        if self._settings().as_published:
+            raise ValueError("as published, DANBNN keeps the classes that it was fitted on")
+        return self._teach(labelled)
 
     def _taught_items(self) -> tuple[Any, Labels]:
         return Learner._taught_items(self) if self._taught else MetricClassifier._taught_items(self)
@@ -136,13 +141,17 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         is_labelled = ~np.isin(places, [*self.adopted_.values()])
         return added.subset(np.flatnonzero(is_labelled & self.as_published))
 
-    def _adapt_to(self, X: Bags, labelled: Labelled | None) -> Adoption:
+    def _adapt_to(self, X: Bags, labelled: Labelled) -> Adoption:
         """Run the rounds on a sample of the distinct images, and on all labelled ones."""
         positions = np.flatnonzero(np.random.default_rng(0).permutation(len(X)) < MOST_IMAGES)
         X, codes = X[positions], np.full(len(positions), UNLABELLED)
-        if labelled:  # the latest first, since the first of an image's copies stands for them all
-            known = {name: code for code, name in enumerate(self._fitted.layout.classes.tolist())}
-            given = [known.get(name, UNLABELLED) for name in labelled.labels.tolist()]
+        if len(
+            labelled
+        ):  # the latest first, since the first of an image's copies stands for them all
+            # A merged class does not say which of its fitted classes an image is of.
+            homes = labelled.homes.tolist()
+            known = {home: code for code, home in enumerate(homes) if homes.count(home) == 1}
+            given = [known.get(code, UNLABELLED) for code in labelled.codes.tolist()]
             X = Bags([*labelled.items("bags")[::-1], *X], X.width)
             codes = np.append(given[::-1], codes)
             positions = np.append(np.full(len(given), NO_IMAGE), positions)

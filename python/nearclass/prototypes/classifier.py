@@ -84,32 +84,19 @@ class PrototypeClassifier(RowLearner, Classifier[DomainFit, SelfTrained]):
         )
 
     def _after_labels(self, labelled: Labelled, n_new: int) -> Records:
-        records, adapted = self._teach(labelled, n_new), self._adapted
-        if adapted and len(adapted.rows) == 0:  # of format 1, so it could not adapt again
+        records = self._teach(labelled, n_new)
+        labelled = self._holding(*records)._labelled
+        batch = self._adapted.rows if self._adapted else None
+        if not self._can_adapt_again or (draft := self._with_examples(labelled, batch)) is self:
             return records
-        labelled = records.taught.labelled
-        draft = self._with_examples(labelled, adapted.rows if adapted else None)
-        if draft is self:
-            return records
-        labelled = labelled.among(draft.classes_)
-        if adapted is None:
-            return draft._teach(labelled)
-        classes, shares = self._fitted.layout.classes.tolist(), adapted.shares
-        known = None if shares is None else dict(zip(classes, shares, strict=True))
-        records = RowLearner._adapted_with(draft, adapted.rows, labelled, 0, proportions=known)
-        check = replace(records.adapted.check, stray_rows=adapted.check.stray_rows)
-        return records._replace(
-            adapted=replace(records.adapted, extent=adapted.extent, check=check)
-        )
+        return self._adapted_again(draft, labelled, labelled.among(draft.classes_))
 
-    def _adapted_with(
-        self, X: Floats, labelled: Labelled | None, n_new: int, **options: Any
-    ) -> Records:
+    def _adapted_with(self, X: Floats, labelled: Labelled, n_new: int, **options: Any) -> Records:
         draft = self
-        if labelled:
+        if len(labelled):
             labelled = self._teach(labelled, n_new).taught.labelled
-            draft = self._with_examples(labelled, X)
-            labelled = labelled.among(draft._fitted.layout.classes)
+            if (draft := self._with_examples(labelled, X)) is not self:
+                labelled = labelled.among(draft.classes_)
         return RowLearner._adapted_with(draft, X, labelled, 0, **options)
 
     def _with_examples(self, labelled: Labelled, batch: Floats | None) -> "PrototypeClassifier":
@@ -124,7 +111,7 @@ class PrototypeClassifier(RowLearner, Classifier[DomainFit, SelfTrained]):
     def _in_source(self, labelled: Labelled) -> Mask:
         source = self._fitted.source
         added = {row.tobytes() for row in source.rows[source.added].astype(np.float64)}
-        return np.array([row.astype(np.float64).tobytes() in added for row in labelled.rows])
+        return np.array([row.astype(np.float64).tobytes() in added for row in labelled.rows], bool)
 
     def _is_source(self, X: Floats) -> Mask:
         return self._fitted.source.holds(X)

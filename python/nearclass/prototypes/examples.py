@@ -7,10 +7,9 @@ other classes' items in the target, so those stay labels only.
 import numpy as np
 
 from nearclass._checks import Floats, Labels, Mask
-from nearclass.core.labels import encode_labels
 from nearclass.core.statistics import class_means, evenly_spaced, squared_lengths
 from nearclass.engine.copies import BURST
-from nearclass.engine.labelled import Labelled
+from nearclass.engine.labelled import DROPPED, Labelled
 from nearclass.prototypes.source import DomainFit, Source
 from nearclass.search import knn
 
@@ -24,13 +23,16 @@ def grown_source(
 ) -> tuple[Source, Labels] | None:
     """Return the source and its classes, if other labels than before should be part of it."""
     old, joins = fitted.source, _source_like(fitted, labelled, batch)
-    has_labels = np.array_equal(fitted.layout.classes[old.codes[old.added]], labelled.labels[joins])
+    codes = labelled.homes[old.codes]
+    has_labels = np.array_equal(codes[old.added], labelled.codes[joins])
     if has_labels and np.array_equal(old.rows[old.added], labelled.rows[joins]):
         return None
-    labels = fitted.layout.classes[old.codes[~old.added]]
-    classes, codes = encode_labels(np.append(labels, labelled.labels[joins]))
-    rows = np.vstack([old.rows[~old.added], labelled.rows[joins]])
-    return Source(rows, codes, np.arange(len(codes)) >= len(labels)), classes
+    own = ~old.added & (codes != DROPPED)
+    present, codes = np.unique(np.append(codes[own], labelled.codes[joins]), return_inverse=True)
+    if len(present) < 2:
+        return None
+    rows = np.vstack([old.rows[own], labelled.rows[joins]])
+    return Source(rows, codes, np.arange(len(codes)) >= own.sum()), labelled.classes[present]
 
 
 def _source_like(fitted: DomainFit, labelled: Labelled, batch: Floats | None) -> Mask:
@@ -45,7 +47,7 @@ def _source_like(fitted: DomainFit, labelled: Labelled, batch: Floats | None) ->
         return chosen & (np.bincount(codes, chosen) >= _LEAST_EXAMPLES)[codes]
 
     if batch is None:
-        is_new = ~np.isin(labelled.classes, fitted.layout.classes[source.codes[own]])
+        is_new = ~np.isin(np.arange(n_classes), labelled.homes[source.codes[own]])
         joins = if_many(np.ones(len(codes), dtype=bool))
         for code in np.unique(codes[joins & ~is_new[codes]]):
             if fitted.domain_gap(labelled.rows[codes == code]) > _SAME_DOMAIN:

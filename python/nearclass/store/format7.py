@@ -128,7 +128,9 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
     """Labels teach far more than they did. Without any, the model keeps the answers that it had."""
     rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
     if model._taught:  # the batch repeated those labels
-        codes = np.where(codes == model._taught.given(model._inputs(rows, classes)), -1, codes)
+        codes = np.where(
+            codes == model._taught.given(model._inputs(rows, model._labelled)), -1, codes
+        )
     proportions = None if shares is None else dict(zip(classes.tolist(), shares, strict=True))
     model._records = model._after_adapt(rows, codes, proportions=proportions)
     extent, report, check = _judgement(old, where)

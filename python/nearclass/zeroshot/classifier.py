@@ -187,7 +187,7 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         return self._softened(classes, self.whitening_(X), False)
 
     def _adapted_scores(self, X: Floats) -> Floats:
-        report = self.adaptation_
+        report = self._report
         is_absent = np.isin(self.classes_, report.classes[report.shares == 0])
         scores = self._softened(self.prototypes_, self.whitening_(X), is_absent)
         return scores / self.fitted_temperature_
@@ -222,12 +222,17 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
             open_set=OpenSet.of(moved.distances(rows), items.graph) if items else None,
         )
 
-    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled | None:
+    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled:
         if missing := sorted(set(y.tolist()) - set(self.classes_.tolist())):
             raise ValueError(
                 f"the model has no attributes for {some_of(missing)}: call add_classes first"
             )
         return super()._labelled_with(X, y, with_batch)
+
+    def _after_edit(self, labelled: Labelled, added: dict[Any, Floats | None]) -> Records:
+        raise ValueError(
+            "a zero-shot model's classes are the rows of its attributes: edit those, and fit again"
+        )
 
     def _in_source(self, labelled: Labelled) -> Mask:
         return np.full(len(labelled), self._batch is None)
@@ -289,7 +294,7 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
                 batch=replace(batch, posteriors=posteriors, absence=absence),
                 open_set=OpenSet.of(draft._class_distances(rows), Graph.of(batch.points)),
             )
-        labelled = self._taught.labelled.among(fitted.layout.classes) if self._taught else None
+        labelled = self._labelled.among(fitted.layout.classes)
         return self._holding(fitted, adapted)._teach(labelled)
 
 
