@@ -1,8 +1,10 @@
-"""Judging a model on the target domain without its labels."""
+"""Judging a model on the target domain: without labels, or by a random sample of them."""
 
+from nearclass.trust.audits import Audit, audit
+from nearclass.trust.certificates import Certificate, certificate, certify
 from nearclass.trust.check import AdaptationCheck, AdaptationWarning, unadapted
+from nearclass.trust.counts import Counts, count
 from nearclass.trust.predictions import predict_or_unknown, top_k, worth_labelling
-from nearclass.trust.sample import Audit, audit
 from nearclass.trust.strangers import is_unknown
 from nearclass.trust.strays import StrayRowsWarning
 
@@ -10,8 +12,13 @@ __all__ = [
     "AdaptationCheck",
     "AdaptationWarning",
     "Audit",
+    "Certificate",
+    "Counts",
     "StrayRowsWarning",
     "audit",
+    "certificate",
+    "certify",
+    "count",
     "is_unknown",
     "predict_or_unknown",
     "top_k",

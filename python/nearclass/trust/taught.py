@@ -18,8 +18,8 @@ def on_features(model: Any, X: Any) -> tuple[Any, Any]:
     return model, X
 
 
-def taught_positions(model: Any, X: Any) -> Ints:
-    """Find the items that a classifier holds a label for, and their copies."""
+def taught_positions(model: Any, X: Any, exactly: bool = False) -> Ints:
+    """Find the items that a classifier holds a label for, and unless `exactly` their copies."""
     if not isinstance(model, Classifier):
         return np.arange(0)
-    return np.flatnonzero(model._recognise(model._check_items(X)) != UNLABELLED)
+    return np.flatnonzero(model._recognise(model._check_items(X), exactly) != UNLABELLED)

@@ -1,0 +1,96 @@
+"""A model's predictions for a collection, beside a person's labels for a random sample of it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom, ks_2samp
+
+from nearclass._checks import Floats, Ints, Labels, Mask, some_of
+from nearclass.core.labels import UNLABELLED, as_labels, is_missing
+from nearclass.trust.taught import on_features, taught_positions
+
+_TOO_UNLIKELY = 1e-6  # for a sample that was drawn at random
+_DRAW = "label items that are drawn at random, and keep them from the model"
+
+
+class Predictions(NamedTuple):
+    """Each item's class and confidence, and whether it or a near copy of it was taught."""
+
+    codes: Ints
+    confidences: Floats
+    is_taught: Mask
+    is_like_taught: Mask
+
+    @classmethod
+    def of(cls, model: Any, X: Any, **options: Any) -> "Predictions":
+        probabilities = np.asarray(model.predict_proba(X, **options))
+        items = np.arange(len(probabilities))
+        exact, near = (np.isin(items, taught_positions(model, X, e)) for e in (True, False))
+        return cls(probabilities.argmax(axis=1), probabilities.max(axis=1), exact, near)
+
+
+@dataclass(frozen=True, eq=False)
+class RandomSample:
+    """What the guarantees rest on.
+
+    Attributes:
+        codes, confidences: The model's, for every item.
+        truths: The sample's labels as codes, and else UNLABELLED. One past the last is no class.
+        is_known: The items whose class a person gave the model. The sample is of the others.
+    """
+
+    classes: Labels
+    codes: Ints
+    confidences: Floats
+    truths: Ints
+    is_known: Mask
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, **options: Any) -> "RandomSample":
+        model, X = on_features(model, X)
+        return cls.checked(model.classes_, Predictions.of(model, X, **options), y)
+
+    @classmethod
+    def checked(cls, classes: Labels, predictions: Predictions, y: Any) -> "RandomSample":
+        """Refuse labels that can be seen to be no random sample."""
+        codes, confidences, is_taught, is_like_taught = predictions
+        labels = as_labels([None] * len(codes) if y is None else y, len(codes))
+        truths = truths_of(labels, classes)
+        is_given = truths != UNLABELLED
+        if not is_given.any():
+            raise ValueError(f"no item has a label, so there is no sample: {_DRAW}")
+        if (truths[is_given] == len(classes)).all():
+            raise ValueError(f"no label is among the model's classes: {some_of(classes)}")
+        n_learnt, n_given = (is_given & is_taught).sum(), is_given.sum()
+        chance = hypergeom.sf(n_learnt - 1, len(codes), is_taught.sum(), n_given)
+        if chance < _TOO_UNLIKELY or not (is_given & ~is_like_taught).any():
+            raise ValueError(
+                f"the model was taught {n_learnt:,} of the sample's {n_given:,} items, "
+                f"so it is no test: {_DRAW}"
+            )
+        inside, outside = (confidences[side & ~is_like_taught] for side in (is_given, ~is_given))
+        if len(outside) and ks_2samp(inside, outside, method="asymp").pvalue < _TOO_UNLIKELY:
+            raise ValueError(
+                f"the sample is not random: the model's mean confidence is {inside.mean():.1%} "
+                f"on it, and {outside.mean():.1%} on the other items. Instead, {_DRAW}"
+            )
+        # Near copies are tested like any item, unless they were left out of the draw.
+        is_known = is_taught if (is_given & is_like_taught & ~is_taught).any() else is_like_taught
+        return cls(classes, codes, confidences, truths, is_known)
+
+    @property
+    def is_sampled(self) -> Mask:
+        return (self.truths != UNLABELLED) & ~self.is_known
+
+    @property
+    def best_codes(self) -> Ints:
+        """The person's label where there is one, and else the model's."""
+        return np.where(self.truths == UNLABELLED, self.codes, self.truths)
+
+
+def truths_of(labels: Labels, classes: Labels) -> Ints:
+    code_of = {name: code for code, name in enumerate(classes.tolist())}
+    truths, is_given = np.full(len(labels), UNLABELLED), ~is_missing(labels)
+    truths[is_given] = [code_of.get(name, len(classes)) for name in labels[is_given].tolist()]
+    return truths
