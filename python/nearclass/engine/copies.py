@@ -15,8 +15,11 @@ COPY = 0.01
 _LINKS = 4
 
 
-def group_copies(rows: Floats, n_classes: int) -> Ints:
-    """Give the rows that show one item the same number, counting from 0 as they come."""
+def group_copies(rows: Floats, n_classes: int, in_sequence: bool = False) -> Ints:
+    """Give the rows that show one item the same number, counting from 0 as they come.
+
+    If the rows are `in_sequence`, as a camera's files are, a short burst shows by its order.
+    """
     if len(rows) <= _LINKS:
         return np.arange(len(rows))
     itself, rows = np.arange(len(rows)), (rows - rows.mean(axis=0)).astype(np.float32)
@@ -27,6 +30,8 @@ def group_copies(rows: Floats, n_classes: int) -> Ints:
     )
     # A few alike items do no harm, and may well be of different classes.
     is_burst = np.bincount(bursts)[bursts] > _LINKS
+    if in_sequence:
+        is_burst |= ~np.isin(bursts, bursts[itself - bursts >= np.bincount(bursts)[bursts]])
     leaders = np.where(is_burst, bursts, copies)
     # So few bursts are likelier to be the classes themselves.
     are_classes = len(np.unique(leaders)) <= TOO_FEW_ITEMS + n_classes

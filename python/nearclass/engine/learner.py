@@ -238,7 +238,7 @@ class Learner(ABC):
             chosen += pool[self._most_informative(inputs, min(wanted, most))].tolist()
         return np.array(chosen, dtype=np.int64)
 
-    def _most_informative(self: Model, inputs: Inputs, n: int) -> Ints:
+    def _most_informative(self: Model, inputs: Inputs, n: int, n_asked: int = 0) -> Ints:
         if count_labels(self):
             taught = self._taught
             covariance = taught.process.covariance(inputs)
@@ -247,7 +247,7 @@ class Learner(ABC):
             variance = variance_of(inputs.points, np.arange(len(inputs.points)))
             scale = kernel_scale(variance, len(self.classes_))
             covariance, probabilities = inputs.kernel(inputs, scale), inputs.priors
-        return most_informative(covariance, 1 - probabilities.max(axis=1), n)
+        return most_informative(covariance, 1 - probabilities.max(axis=1), n, n_asked)
 
     def _known(self, X: Any) -> Floats:
         """Say how surely each item is of a fitted class, from 0 to 1."""

@@ -1,0 +1,162 @@
+"""The table beside a model that keeps a person's answers, each under its item's fingerprint."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearclass._spool import release_pages
+from nearclass.core.statistics import chunks
+from nearclass.io import FeatureSet
+from nearclass.io.atomic import any_private, write_text
+from nearclass.io.csv_output import as_read_back, csv_text, unescaped
+from nearclass.io.item_names import Data
+from nearclass.io.names import loose
+from nearclass.io.tables import open_rows
+from nearclass.photos.digests import digest_if_readable
+
+NO_CLASS: Any = object()  # the audit's answer for an item that is of none of the classes
+
+_HEADER = ("item", "label", "audit", "time", "learnt", "fingerprint")
+_NONE_OF = re.compile(r"none of (\d+) classes")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A row of the table. A blank `label` withdraws it.
+
+    Attributes:
+        learnt: The label that the model had for it when the table was written. So a `label` that
+            differs was changed in the table, and a model that differs was taught elsewhere.
+        notes: The cells of any columns that a person has added.
+    """
+
+    item: str
+    label: str
+    is_audit: bool = False
+    time: str = ""
+    learnt: str = ""
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+
+class Answers:
+    """The answers for the model at a path, by fingerprint, which has these `classes`."""
+
+    def __init__(self, model: Path, classes: Iterable[Any]) -> None:
+        self.model, self.path = model, beside(model, "answers.csv")
+        self.rows = dict(_read(self.path)) if self.path.exists() else {}
+        self.set_classes(classes)
+
+    def set_classes(self, classes: Iterable[Any]) -> None:
+        self.classes = list(classes)
+        self._exact = {spelt(name): name for name in self.classes}
+        self._similar = {loose(text): name for text, name in self._exact.items()}
+
+    def class_of(self, answer: Answer) -> Any:
+        """Return None if it names no class. "None of them" lapses when a class is added."""
+        if (none := _NONE_OF.fullmatch(answer.label)) and answer.is_audit:
+            return NO_CLASS if int(none[1]) >= len(self.classes) else None
+        return self._exact.get(answer.label, self._similar.get(loose(answer.label)))
+
+    def located(self, row_of: Mapping[str, int], is_audit: bool) -> dict[int, Any]:
+        """Return the class of each item that has an answer of this kind, by its row."""
+        own = ((key, answer) for key, answer in self.rows.items() if answer.is_audit == is_audit)
+        found = ((row_of[key], self.class_of(answer)) for key, answer in own if key in row_of)
+        return {row: name for row, name in found if name is not None}
+
+    def give(self, key: str, item: str, name: Any, is_audit: bool = False) -> None:
+        """Record an item's class. It stays the audit's, or the model's, if it has an answer."""
+        old = self.rows.get(key, Answer("", ""))
+        is_audit = is_audit if self.class_of(old) is None else old.is_audit
+        time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        label = f"none of {len(self.classes)} classes" if name is NO_CLASS else spelt(name)
+        self.rows[key] = replace(old, item=spelt(item), label=label, is_audit=is_audit, time=time)
+
+    def mark_learnt(self, key: str, name: Any) -> None:
+        self.rows[key] = replace(self.rows[key], learnt=spelt(name))
+
+    def follow(self, names: Mapping[Any, Any], classes: Iterable[Any]) -> None:
+        """Rename the answers' classes. The audit keeps a dropped class's items, as of no class."""
+        found = {key: self.class_of(answer) for key, answer in self.rows.items()}
+        n_kept = len(set(names.values()) - {None})
+        self.set_classes(classes)
+        for key, old in found.items():
+            answer, new = self.rows[key], names.get(old)
+            if new is not None:
+                learnt = spelt(new) if answer.learnt == answer.label else answer.learnt
+                self.rows[key] = replace(answer, label=spelt(new), learnt=learnt)
+            elif old is not None and answer.is_audit:
+                self.rows[key] = replace(answer, label=f"none of {n_kept} classes")
+            elif old is not None:
+                del self.rows[key]
+
+    def write(self) -> None:
+        if not (self.rows or self.path.exists()):
+            return
+        notes = list(dict.fromkeys(name for answer in self.rows.values() for name in answer.notes))
+        lines = (
+            [a.item, a.label, "yes" if a.is_audit else "no", a.time, a.learnt, key.partition(" ")[0]]
+            + [a.notes.get(name, "") for name in notes]
+            for key, a in self.rows.items()
+        )
+        text = csv_text([*_HEADER, *notes], lines)
+        write_text(self.path, text, private=self.model.exists() and any_private([self.model]))
+
+
+def beside(model: Path, ending: str) -> Path:
+    model = model.resolve()
+    return model.with_name(f"{model.name.removesuffix('.npz')}.{ending}")
+
+
+def spelt(name: Any) -> str:
+    """Spell a name so that a table, and a browser, give it back as it is."""
+    return as_read_back(str(name))
+
+
+def fingerprints(data: Data) -> list[str]:
+    """Name each item by its content, so that it is known again under any path.
+
+    Identical items are told apart by their order. Sorted, the names give a random order.
+    """
+    if isinstance(data, FeatureSet) and data.digests:
+        digests: Iterable[str | None] = data.digests
+    elif data.paths:
+        digests = map(digest_if_readable, data.paths)
+    else:
+        assert isinstance(data, FeatureSet)
+        digests = _row_digests(data.features)
+    seen, keys = Counter[str | None](), []
+    for digest in digests:
+        seen[digest] += 1
+        # With a letter first, so that no spreadsheet takes it for a number.
+        keys.append("x" + hashlib.sha256(f"{digest} {seen[digest]}".encode()).hexdigest()[:16])
+    return keys
+
+
+def _row_digests(features: Any) -> Iterator[str]:
+    for part in chunks(len(features)):
+        for row in features[part]:
+            yield hashlib.sha256(np.asarray(row, np.float32).tobytes()).hexdigest()
+        release_pages()
+
+
+def _read(path: Path) -> Iterator[tuple[str, Answer]]:
+    (_, header), *rows = open_rows(path, None).first(None).items() or [(1, list(_HEADER))]
+    header = [loose(name) if loose(name) in _HEADER else name for name in header]
+    if missing := [name for name in _HEADER if name not in header]:
+        raise ValueError(
+            f"{path} is where the model's answers are kept, but it lacks the column "
+            f"{missing[0]!r}: put that back, or move the file away"
+        )
+    for line, cells in rows:
+        notes = dict(zip(header, map(unescaped, cells), strict=False))
+        item, label, audit, time, learnt, key = (notes.pop(name, "") for name in _HEADER)
+        is_audit = audit.lower() in ("yes", "true", "1")
+        # A row without a fingerprint stands for no item, but is kept.
+        yield key or f" {line}", Answer(item, label, is_audit, time, learnt, notes)
