@@ -54,9 +54,9 @@ def follow(page, stand_ins=()):
 
 def test_the_names_tutorial(monkeypatch):
     network = str(write_clip(Path("network").resolve(), names := ["glass", "paper", "metal"]))
-    monkeypatch.setattr("nearclass.cli.sources.DEFAULT_TEXT_MODEL", network)
+    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_TEXT_MODEL", network)
     second = str(write_network(Path("second").resolve(), "resnet"))
-    monkeypatch.setattr("nearclass.cli.sources.DEFAULT_MODEL", second)
+    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_MODEL", second)
     write_domain(Path("examples"), 1, names=names[:2])
     Path("photos").mkdir()
     for n, path in enumerate(nc.io.list_images(write_domain(Path("made"), 3, seed=1)).paths):

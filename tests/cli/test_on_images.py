@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nearclass as nc
-from nearclass.cli import routes
+from nearclass.photos import routes
 from toy_images import PATTERNS, write_domain, write_network
 
 Image = pytest.importorskip("PIL.Image")

@@ -76,7 +76,7 @@ def test_names_in_any_script_go_to_a_multilingual_network(names, tmp_path, monke
         asked.extend(features)
         raise ValueError("no download is wanted here")
 
-    monkeypatch.setattr("nearclass.cli.routes.extractor_for", stop)
+    monkeypatch.setattr("nearclass.photos.routes.extractor_for", stop)
     assert main(["fit", "--names", names, "-o", str(tmp_path / "model.npz")]) == 1
     assert asked[0] == JoinedFeatures().first == "google/siglip2-base-patch16-224"
 

@@ -3,9 +3,8 @@
 import argparse
 import os
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -167,38 +166,6 @@ def say_accuracy(classifier: Any) -> None:
 
 def show_progress() -> bool:
     return sys.stderr.isatty()
-
-
-@contextmanager
-def progress_of(classifier: Any) -> Iterator[None]:
-    """Turn on a classifier's progress bar for a while, without saving that in the model."""
-    from nearclass.core.estimator import Can, kind_of
-
-    own = {"progress": classifier.progress} if Can.SHOW_PROGRESS in kind_of(classifier).can else {}
-    classifier.set_params(**dict.fromkeys(own, show_progress()))
-    yield
-    classifier.set_params(**own)
-
-
-@contextmanager
-def naming_strays(items: Sequence[str]) -> Iterator[None]:
-    """Tell the user of stray rows by their items' names, and not by their positions."""
-    from nearclass._checks import some_of
-    from nearclass.trust import StrayRowsWarning
-
-    show = warnings.showwarning
-
-    def show_by_name(message: Any, *details: Any, **more: Any) -> None:
-        if isinstance(message, StrayRowsWarning):
-            names = some_of([items[row] for row in message.rows])
-            say(f"Set aside as constant or far out of scale: {names}")
-        else:
-            show(message, *details, **more)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", StrayRowsWarning)
-        warnings.showwarning = show_by_name
-        yield
 
 
 def emit(text: str | Iterator[str], path: Path | None = None, *, private: bool = False) -> None:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nearclass.cli import common, files, routes
+from nearclass.cli import common, files
 
 
 def add_parser(subparsers: Any) -> None:
@@ -21,16 +21,37 @@ def add_parser(subparsers: Any) -> None:
     )
     common.add_output_option(parser, "NPZ", "file")
     common.add_features_option(parser)
-    routes.add_scale_option(parser)
+    add_scale_option(parser)
     common.add_labels_option(parser)
     common.add_worker_options(parser)
     files.add_reading_options(parser)
     parser.set_defaults(run=run)
 
 
+def add_scale_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--scale",
+        type=_black_and_white,
+        metavar="BLACK,WHITE",
+        help="the values of black and white in images of more than 8 bits, such as 0,4095, or "
+        "'each' to read each image alone (default: one scale that holds all the images)",
+    )
+
+
+def _black_and_white(text: str) -> Any:
+    from nearclass.features.scale import check_scale
+
+    try:
+        return check_scale(text.split(",") if "," in text else text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"must be two numbers, the smaller first, or 'each', not {text!r}"
+        ) from None
+
+
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input
-    from nearclass.photos import embed
+    from nearclass.photos import embed, routes
     from nearclass.photos.data import set_scale
 
     files.check_output(args.output, args.images, args.labels, *files.network_files(args.features))

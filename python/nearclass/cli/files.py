@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nearclass.io.options import Options
 
-METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
@@ -91,6 +89,7 @@ def _files_of(path: Path) -> Iterator[Path]:
     from nearclass.io import list_images
     from nearclass.io.arrays import ArrayFile
     from nearclass.io.options import Options
+    from nearclass.photos.inputs import METADATA_FILES
 
     yield path
     with suppress(ValueError, OSError):  # the command reports those when it opens the input

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nearclass.cli import common
 
 if TYPE_CHECKING:
-    from nearclass.cli.inputs import Input
+    from nearclass.photos.inputs import Input
 
 
 def add_model_output(parser: argparse.ArgumentParser) -> None:

@@ -1,14 +1,12 @@
 """nearclass predict"""
 
 import argparse
+import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nearclass.cli import common, files, overwriting
-
-if TYPE_CHECKING:
-    from nearclass.photos.verdicts import Verdict
 
 
 def add_parser(subparsers: Any) -> None:
@@ -38,42 +36,30 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
-    from nearclass.core.estimator import Can
     from nearclass.io.csv_output import csv_lines
-    from nearclass.photos.verdicts import Judge
+    from nearclass.photos.predicting import rows
 
     files.check_output(args.output, args.model, args.input)
     overwriting.check_table_last(args)
     model = Model.load(args.model)
-    if args.flag_unknown:
-        model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
     data = Input.open(args.input, files.reading_options(args), model)
-    options = model.options(args.among)
-    judge = Judge(model.classifier, args.top, args.flag_unknown, args.unknown_below, options)
-    ranks = range(2, min(args.top, len(model.classifier.classes_)) + 1)
-    others = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
-    unusable = []
+    asked = args.top, args.flag_unknown, args.unknown_below, args.among
+    table = rows(model, data.content, *asked, common.show_progress())
+    header, unusable = next(table), []
 
-    def table() -> Iterator[list[Any]]:
-        verdicts = judge.verdicts(data.content, model.extractor, common.show_progress())
-        for item, verdict in zip(data.items, verdicts, strict=True):
-            if not verdict.labels:
-                unusable.append(item)
-            yield [item, *_cells(verdict, len(others))]
+    def cells() -> Iterator[list[Any]]:
+        for row in table:
+            if row[1] is None:
+                unusable.append(row[0])
+            yield list(map(_cell, header, row))
 
     with data.workers(model):
-        common.emit(
-            csv_lines(["item", "label", "confidence", "note", *others], table()), args.output
-        )
+        common.emit(csv_lines(header, cells()), args.output)
     if unusable:
         common.say(f"{len(unusable)} of {len(data.items)} images are unusable: see their notes")
 
 
-def _cells(verdict: "Verdict", n_others: int) -> list[Any]:
-    if not verdict.labels:
-        return ["", "", verdict.doubt] + [""] * n_others
-    pairs = zip(verdict.labels, verdict.confidences, strict=True)
-    label, confidence, *others = (cell for name, share in pairs for cell in (name, f"{share:.4f}"))
-    notes = [f"best guess: {label}" if verdict.is_unknown else None, verdict.doubt]
-    note = "; ".join(filter(None, notes))
-    return ["unknown" if verdict.is_unknown else label, confidence, note, *others]
+def _cell(column: str, value: Any) -> Any:
+    if column.startswith("confidence"):
+        return "" if math.isnan(value) else f"{value:.4f}"
+    return "" if value is None else value

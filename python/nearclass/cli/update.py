@@ -8,7 +8,7 @@ from nearclass.cli import common, files, overwriting
 from nearclass.cli.common import say
 
 if TYPE_CHECKING:
-    from nearclass.cli.inputs import Input, Model
+    from nearclass.photos.inputs import Input, Model
 
 
 def add_parser(subparsers: Any) -> None:
@@ -49,17 +49,10 @@ def run(args: argparse.Namespace) -> None:
         model.save(args.output)
 
 
-def meant_classes(data: "Input", labels: list[Any], classes: list[Any]) -> list[Any]:
-    """Return the labels that may be new without --new-class: a table's marked ones, or folders."""
-    from nearclass.photos.teaching import folder_classes
-
-    folders = [] if data.labels_file else folder_classes(data.content, labels, classes)
-    return [*sorted(data.new_classes()), *folders]
-
-
 def _update(model: "Model", data: "Input", labels: list[Any], named: list[str]) -> None:
     from nearclass._checks import some_of
     from nearclass.core.estimator import is_adapted
+    from nearclass.photos.inputs import meant_classes
     from nearclass.photos.teaching import teach
 
     classifier, known = model.classifier, model.classifier.classes_.tolist()

@@ -1,44 +1,56 @@
 """Choosing the features and the method: what was asked for, or else the best that is installed."""
 
-import argparse
 import ast
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nearclass.core.estimator import Can, Input, Kind, kind_of
 from nearclass.core.extras import MissingExtraError
-
-if TYPE_CHECKING:
-    from nearclass.core.estimator import Input, Kind
-    from nearclass.features import Extractor
+from nearclass.features import SURF, DeepFeatures, Extractor, JoinedFeatures, RootSIFT
+from nearclass.store.schema import KINDS
 
 
-def methods() -> dict[str, "Kind"]:
+def methods() -> dict[str, Kind]:
     """Return the kinds that --method offers, by name."""
-    from nearclass.store.schema import KINDS
-
     return {kind.method: kind for kind in KINDS.values() if kind.method}
 
 
-def recommended(takes: "Input", zero_shot: bool = False) -> "Kind":
+def recommended(takes: Input, zero_shot: bool = False) -> Kind:
     return methods()["zero-shot" if zero_shot else "danbnn" if takes == "bags" else "prototypes"]
 
 
 def method_name(text: str) -> str:
     """Accept a method as the papers and the Python classes spell it too."""
+    wanted = text.lower().replace("-", "")
     for name, kind in methods().items():
-        if text.lower().replace("-", "") in (
-            name.replace("-", ""),
-            kind.estimator.__name__.lower(),
-        ):
+        if wanted in (name.replace("-", ""), kind.estimator.__name__.lower()):
             return name
-    raise argparse.ArgumentTypeError(f"must be one of {', '.join(methods())}, not {text!r}")
+    raise ValueError(f"method must be one of {', '.join(methods())}, not {text!r}")
 
 
-def extractor_for(features: list[str] | None, kind: "Kind | None") -> "Extractor":
+def asked_kind(method: str | None, names: bool, attributes: bool, labelled: bool) -> Kind | None:
+    """Return the method that is settled by what was given, or None if the data decides."""
+    if names and attributes:
+        raise ValueError("give either --names or --attributes")
+    if not (names or labelled):
+        raise ValueError("give labelled images or features, or the classes' names with --names")
+    if method is None:
+        return methods().get("names" if names else "zero-shot" if attributes else "")
+    method = method_name(method)
+    needs = ("--attributes", attributes, Can.ZERO_SHOT), ("--names", names, Can.NAMES)
+    for option, given, ability in needs:
+        able = [name for name, kind in methods().items() if ability in kind.can]
+        if method in able and not given:
+            raise ValueError(f"--method {method} needs {option}")
+        if given and method not in able:
+            raise ValueError(f"{option} needs --method {' or '.join(able)}, not {method}")
+    return methods()[method]
+
+
+def extractor_for(features: list[str] | None, kind: Kind | None) -> Extractor:
     """Return what --features asks for. `kind` is None where any method would do."""
-    from nearclass.features import DeepFeatures, JoinedFeatures
-
     if not features or len(features) == 1:
         return choose_extractor(features[0] if features else None, kind)
     if len(features) > 2:
@@ -53,10 +65,8 @@ def extractor_for(features: list[str] | None, kind: "Kind | None") -> "Extractor
     return JoinedFeatures(*models).fit()
 
 
-def choose_extractor(features: str | None, kind: "Kind | None") -> "Extractor":
+def choose_extractor(features: str | None, kind: Kind | None) -> Extractor:
     """Return the extractor of this name, or else the best that is installed."""
-    from nearclass.features import SURF, DeepFeatures, RootSIFT
-
     has_deep, has_sift = _installed("torch", "transformers", "PIL"), _installed("cv2", "PIL")
     needs_embeddings = kind is not None and kind.takes == "rows"
     if features is None and has_sift and not needs_embeddings and (kind or not has_deep):
@@ -84,52 +94,33 @@ def choose_extractor(features: str | None, kind: "Kind | None") -> "Extractor":
         raise ValueError(f"{error}{hint}") from None
 
 
-def set_precision(extractor: "Extractor | None", precision: str | None) -> None:
+def set_precision(extractor: Extractor | None, precision: str | None) -> None:
     """Only a network has a choice: the other features are always plain float32."""
     if precision and extractor and "precision" in extractor.get_params():
         extractor.set_params(precision=precision)
 
 
-def add_scale_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--scale",
-        type=_black_and_white,
-        metavar="BLACK,WHITE",
-        help="the values of black and white in images of more than 8 bits, such as 0,4095, or "
-        "'each' to read each image alone (default: one scale that holds all the images)",
-    )
-
-
-def apply_settings(classifier: Any, settings: list[str]) -> None:
-    """Set the parameters that --set gives as NAME=VALUE."""
-    from nearclass.core.estimator import kind_of
-
-    known = sorted(
-        set(classifier.get_params()) - {"class_attributes", "class_embeddings", "progress"}
-    )
-    for setting in settings:
-        name, equals, text = setting.partition("=")
-        if not equals or name not in known:
+def apply_settings(classifier: Any, params: dict[str, Any], texts: Iterable[str]) -> str:
+    """Set these parameters and those that --set gives as NAME=VALUE, and return all as text."""
+    known = set(classifier.get_params()) - {"class_attributes", "class_embeddings", "progress"}
+    settings = [(f"{name}={value!r}", name, value) for name, value in params.items()]
+    settings += [(text, *_name_and_value(text)) for text in texts]
+    for text, name, value in settings:
+        if name not in known:
             raise ValueError(
-                f"--set {setting}: {kind_of(classifier).method} takes NAME=VALUE for "
-                f"{', '.join(known) or 'nothing'}"
+                f"--set {text}: {kind_of(classifier).method} takes NAME=VALUE for "
+                f"{', '.join(sorted(known)) or 'nothing'}"
             )
-        try:
-            value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-        except (ValueError, SyntaxError):
-            value = text
         classifier.set_params(**{name: value})
+    return " ".join(text for text, _, _ in settings)
 
 
-def _black_and_white(text: str) -> Any:
-    from nearclass.features.scale import check_scale
-
+def _name_and_value(setting: str) -> tuple[str, Any]:
+    name, equals, text = setting.partition("=")
     try:
-        return check_scale(text.split(",") if "," in text else text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"must be two numbers, the smaller first, or 'each', not {text!r}"
-        ) from None
+        return name, ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
+    except (ValueError, SyntaxError):
+        return name if equals else "", text
 
 
 def _installed(*modules: str) -> bool:

@@ -1,33 +1,57 @@
-"""What `nearclass fit` learns from: several labelled sets as one, and the network for them."""
+"""What `fit` learns from: names, several labelled sets as one, and the network for them."""
 
+import os
+from collections import Counter
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nearclass.cli import routes
-from nearclass.cli.common import say
-from nearclass.cli.inputs import Input, Model
+from nearclass._checks import some_of
 from nearclass.core.estimator import Can, Kind
 from nearclass.core.layout import NamedRows
 from nearclass.features import DeepFeatures, Extractor, JoinedFeatures
 from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from nearclass.io import FeatureSet
+from nearclass.io.class_names import read_names, split_names
 from nearclass.io.joins import as_old_or_new_classes, in_order
 from nearclass.io.leaks import check_leaks
+from nearclass.io.names import loose
 from nearclass.io.options import Options
+from nearclass.io.tables.column import MISSING
+from nearclass.photos import routes
 from nearclass.photos.data import recorded_extractor
+from nearclass.photos.inputs import Input, Labelled, Model, meant_classes
+from nearclass.photos.listener import Listener
+from nearclass.photos.teaching import checked_labels
+
+
+def names_file(names: Any) -> Path | None:
+    is_file = isinstance(names, str) and os.path.exists(names)  # noqa: PTH110 (a long list is no error)
+    return Path(names) if is_file or isinstance(names, os.PathLike) else None
+
+
+def class_names(names: Any, encoding: str | None) -> Any:
+    """Return a list of the names, a mapping to their descriptions, or None."""
+    if file := names_file(names):
+        return read_names(file, encoding=encoding)
+    listed = split_names(names) if isinstance(names, str) else names
+    if listed is not None and len(listed) < 2:
+        raise ValueError(f"--names {names!r} is neither a file nor two or more names with commas")
+    return listed
 
 
 def labelled(
-    paths: list[Path], file: Path | None, options: Options
+    paths: list[Path], file: Path | None, options: Options, listener: Listener
 ) -> tuple[list[Input], list[Any]]:
     """Return the sets and every item's label, spelt as in the first set that has its class."""
     inputs: list[Input] = []
     labels: list[Any] = []
     for path in paths:
-        source = Input.open(path, options.where_present() if inputs else options, labels=file)
+        reading = options.where_present() if inputs else options
+        source = Input.open(path, reading, None, file, listener)
         is_partial = file or source.images  # of which some may lie in a folder such as `no_label`
         source, own = source.labelled_part() if is_partial else (source, source.every_label())
         if isinstance(source.content, FeatureSet):
@@ -38,20 +62,47 @@ def labelled(
     return inputs, list(map(str, labels)) if len(set(map(type, labels))) > 1 else labels
 
 
+def by_set(inputs: list[Input], labels: list[Any]) -> list[Labelled]:
+    rest = iter(labels)
+    return [(source, list(islice(rest, len(source.items)))) for source in inputs]
+
+
+def as_named(inputs: list[Input], labels: list[Any], names: list[Any], new: list[Any]) -> list[Any]:
+    """Examples are labels, and so make a class beside the names only as `update` would."""
+    meant = [name for part in by_set(inputs, labels) for name in meant_classes(*part, names)]
+    return checked_labels(labels, names, [*meant, *new])
+
+
+def check_classes(labels: list[Any], where: str, listener: Listener) -> None:
+    classes = sorted(set(labels))
+    if len(classes) < 2:
+        raise ValueError(f"{where} has only the class {classes[0]!r}: at least 2 are needed")
+    if marks := [name for name in classes if str(name).lower() in MISSING]:
+        listener.warn(f"These are taken as classes, not as missing labels: {some_of(marks)}")
+    spellings = Counter(map(loose, classes))
+    if alike := [name for name in classes if spellings[loose(name)] > 1]:
+        listener.warn(f"These are taken as different classes, though spelt alike: {some_of(alike)}")
+
+
 def choose_route(
-    inputs: list[Input], features: list[str] | None, kind: Kind | None
+    inputs: list[Input], features: list[str] | None, kind: Kind | None, listener: Listener
 ) -> tuple[Extractor | None, Kind]:
     """Return the extractor, if images can be described as these inputs are, and the method."""
     files = [(one.path, one.content) for one in inputs if isinstance(one.content, FeatureSet)]
     maker = next(filter(None, (recorded_extractor(content) for _, content in files)), None)
     has_names = kind is not None and Can.NAMES in kind.can
-    if has_names and not features:
-        _require_networks(files)
+    # A width tells nothing: SigLIP's rows would fit SigLIP 2's names, and get random labels.
+    if has_names and not features and (bare := [path for path, one in files if not one.extractor]):
+        raise ValueError(
+            f"{bare[0]} does not say which network made it, and the same one must read the names: "
+            "name it with --features, such as google/siglip-base-patch16-224 for SigLIP or "
+            "google/siglip2-base-patch16-224 for SigLIP 2"
+        )
     if not files or (has_names and not maker):
         default = [DEFAULT_TEXT_MODEL, DEFAULT_MODEL] if has_names else None
         extractor = routes.extractor_for(features or default, kind)
         if files:
-            say(f"Taking {files[0][0]} to hold {extractor._summary}")
+            listener.say(f"Taking {files[0][0]} to hold {extractor._summary}")
         return extractor, kind or routes.recommended(extractor._gives)
     path, content = files[0]
     if features and not (maker and maker._is_like(routes.extractor_for(features, kind))):
@@ -68,20 +119,7 @@ def choose_route(
     return maker, kind or routes.recommended("bags" if has_bags else "rows")
 
 
-def _require_networks(files: list[tuple[Path, FeatureSet]]) -> None:
-    """A width tells nothing: SigLIP's rows would fit SigLIP 2's names, and get random labels."""
-    for path, content in files:
-        if not content.extractor:
-            raise ValueError(
-                f"{path} does not say which network made it, and the same one must read the names: "
-                "name it with --features, such as google/siglip-base-patch16-224 for SigLIP or "
-                "google/siglip2-base-patch16-224 for SigLIP 2"
-            )
-
-
-def name_classifier(
-    kind: Kind, extractor: Extractor | None, names: Any, templates: list[str] | None
-) -> Any:
+def name_classifier(kind: Kind, extractor: Extractor | None, names: Any, templates: Any) -> Any:
     """Build the method's estimator, with the names as the extractor's first network reads them."""
     if not isinstance(extractor, (DeepFeatures, JoinedFeatures)):
         raise ValueError(f"--names needs a CLIP or SigLIP model, such as {DEFAULT_TEXT_MODEL}")
@@ -91,17 +129,19 @@ def name_classifier(
     return classifier
 
 
-def joined(inputs: list[Input], labels: list[Any], model: Model) -> tuple[Any, Any, list[str]]:
+def joined(
+    inputs: list[Input], labels: list[Any], model: Model, listener: Listener
+) -> tuple[Any, Any, list[str]]:
     """Return the features, labels and names of the usable items. Columns go by the first set's."""
-    parts, kept, items, start = [], [], [], 0
-    for source in inputs:
+    parts, kept, items = [], [], []
+    for source, own in by_set(inputs, labels):
         batch = source.usable_batch(model)
         parts.append(batch.features)
-        kept += [labels[start + position] for position in batch.usable]
+        kept += [own[position] for position in batch.usable]
         items += source.names_of(batch)
-        start += len(source.items)
     if lost := sorted(set(labels) - set(kept)):
-        say(f"These classes have no usable image, and are left out: {', '.join(map(str, lost))}")
+        listed = ", ".join(map(str, lost))
+        listener.warn(f"These classes have no usable image, and are left out: {listed}")
     if len(parts) < 2:
         return (parts[0], kept, items) if parts else (None, None, [])
 
