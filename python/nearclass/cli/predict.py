@@ -36,12 +36,15 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
+    from nearclass.core.estimator import Can
     from nearclass.io.csv_output import csv_lines
     from nearclass.photos.predicting import rows
 
     files.check_output(args.output, args.model, args.input)
     overwriting.check_table_last(args)
     model = Model.load(args.model)
+    if args.flag_unknown:  # before a large input is read
+        model.require(Can.FLAG_UNKNOWN, "--flag-unknown")
     data = Input.open(args.input, files.reading_options(args), model)
     asked = args.top, args.flag_unknown, args.unknown_below, args.among
     table = rows(model, data.content, *asked, common.show_progress())
