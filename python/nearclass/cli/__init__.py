@@ -16,6 +16,7 @@ from typing import NoReturn
 from nearclass._version import __version__
 from nearclass.cli import (
     adapt,
+    count,
     demo,
     embed,
     evaluate,
@@ -41,6 +42,7 @@ _COMMANDS = (
     review,
     update,
     sort,
+    count,
     predict,
     evaluate,
     suggest,

@@ -32,15 +32,15 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_output_option(
-    parser: argparse.ArgumentParser, metavar: str, what: str, *, required: bool = True
+    parser: argparse.ArgumentParser, metavar: str, what: str, *, instead: str | None = None
 ) -> None:
-    default = "" if required else " (default: standard output)"
+    default = f" (default: {instead})" if instead else ""
     parser.add_argument(
         "-o",
         "--output",
         type=_output_file,
         metavar=metavar,
-        required=required,
+        required=instead is None,
         help=f"the {what} to write{default}",
     )
 
@@ -54,13 +54,22 @@ def add_labels_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_sample_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--labels",
+        type=Path,
+        metavar="SAMPLE",
+        help="a table that labels a random sample (default: the audit that `review` has kept)",
+    )
+
+
 def add_new_class_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--new-class",
         action="append",
         default=[],
         metavar="NAME",
-        help="a label in a table that is meant to make a new class; may be repeated",
+        help="a class to add, from its labels or else by its name; may be repeated",
     )
 
 
@@ -76,7 +85,7 @@ def add_among_option(parser: argparse.ArgumentParser) -> None:
 def add_unknown_options(parser: argparse.ArgumentParser, action: str) -> None:
     parser.add_argument(
         "--unknown-below",
-        type=_probability,
+        type=probability,
         default=0.0,
         metavar="P",
         help=f"{action} items whose confidence is below P, from 0 to 1",
@@ -128,7 +137,7 @@ def count(text: str) -> int:
     return int(text)
 
 
-def _probability(text: str) -> float:
+def probability(text: str) -> float:
     try:
         if 0 <= float(text) <= 1:
             return float(text)
@@ -160,7 +169,7 @@ def say_accuracy(classifier: Any) -> None:
     else:
         say(
             f"  {subject} is a guess, made without labels. To firm it up, and to raise it, label "
-            "the items that `nearclass suggest -n 20` lists and give them to `nearclass update`"
+            "some items with `nearclass review`"
         )
 
 

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from nearclass.cli.common import default_workers, say, show_progress
 from nearclass.photos import inputs
-from nearclass.photos.data import parts_of
 from nearclass.photos.listener import Listener
-from nearclass.store.model_file import load, save
 
 
 def terminal() -> Listener:
@@ -15,18 +13,8 @@ def terminal() -> Listener:
 
 
 class Model(inputs.Model):
-    @classmethod
-    def load(cls, path: Path) -> "Model":
-        saved = load(path)
-        try:
-            return cls(*parts_of(saved))
-        except ValueError:
-            raise ValueError(
-                f"{path} holds a {type(saved).__name__}, not a fitted classifier"
-            ) from None
-
     def save(self, path: Path) -> None:
-        save(self.as_estimator(), path)
+        super().save(path)
         say(f"Wrote {path}")
 
 

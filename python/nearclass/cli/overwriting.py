@@ -23,7 +23,7 @@ def add_model_output(parser: argparse.ArgumentParser) -> None:
 
 
 def add_table_output(parser: argparse.ArgumentParser) -> None:
-    common.add_output_option(parser, "CSV", "table", required=False)
+    common.add_output_option(parser, "CSV", "table", instead="standard output")
     parser.add_argument(
         "--overwrite", action="store_true", help="replace that table even if it has been filled in"
     )

@@ -14,6 +14,7 @@ def add_parser(subparsers: Any) -> None:
         "sort",
         "copy each image into the folder of its class, leaving the originals as they are",
         "model.npz photos/ -o sorted/",
+        "model.npz photos/ --accuracy 0.95 -o sorted/",
         "model.npz photos/ -o sorted/ --link --flag-unknown",
     )
     common.add_model_argument(parser)
@@ -27,6 +28,14 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="only print each item's place, as CSV"
     )
+    parser.add_argument(
+        "--accuracy",
+        type=common.probability,
+        metavar="P",
+        help="use DIR/_flagged for all but the items of which a random sample shows this share to "
+        "be right, with 95%% confidence",
+    )
+    common.add_sample_option(parser)
     common.add_unknown_options(parser, "use DIR/_flagged for")
     common.add_worker_options(parser)
     files.add_reading_options(parser)
@@ -38,6 +47,7 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.cli.inputs import Input, Model
     from nearclass.core.estimator import Can
     from nearclass.io.csv_output import csv_lines
+    from nearclass.photos.auditing import settle
     from nearclass.photos.data import open_data
     from nearclass.photos.sorting import sort_data
     from nearclass.photos.verdicts import Judge
@@ -50,13 +60,25 @@ def run(args: argparse.Namespace) -> None:
     )
     # Not `Input.open`, which would name the sidecars as left out.
     options = files.reading_options(args)
-    data = Input(args.images, open_data(args.images, model.classifier, options), options)
+    data = Input(
+        args.images, open_data(args.images, model.classifier, options), options, args.labels
+    )
     with data.workers(model):
+        settled, certificate = settle(
+            judge,
+            model,
+            data.content,
+            args.accuracy,
+            data.sample(),
+            options,
+            common.show_progress(),
+        )
         outcome = sort_data(
             judge,
             model.extractor,
             data.content,
             args.output,
+            settled,
             link=args.link,
             dry_run=args.dry_run,
             progress=common.show_progress(),
@@ -83,4 +105,7 @@ def run(args: argparse.Namespace) -> None:
     folders = Counter(place.parent.relative_to(args.output) for place in places.values())
     for name, count in sorted(folders.items()):
         common.say(f"{count:9,}  {name}")
-    common.say_accuracy(model.classifier)
+    if certificate:
+        common.say(str(certificate))
+    else:
+        common.say_accuracy(model.classifier)

@@ -89,6 +89,7 @@ class Learner(ABC):
 
     def _edit_classes(self: Model, names: list[Any], added: dict[Any, Floats | None]) -> None:
         """Give each class a name, or None to drop it. `added` has any new one's embedding."""
+        self._check_teachable()
         labelled = self._labelled.renamed(names, added)
         if len(labelled.classes) < 2:
             raise ValueError("a model needs at least 2 classes")
@@ -122,6 +123,7 @@ class Learner(ABC):
 
     def _labelled_with(self: Model, X: Any, y: Labels, with_batch: bool) -> Labelled:
         """Return the labels so far, followed by these."""
+        self._check_teachable()
         if len(X) == 0:
             return self._labelled
         spelling = {name: name for name in self.classes_.tolist()}  # so that 1.0 is the class 1
@@ -248,6 +250,9 @@ class Learner(ABC):
             scale = kernel_scale(variance, len(self.classes_))
             covariance, probabilities = inputs.kernel(inputs, scale), inputs.priors
         return most_informative(covariance, 1 - probabilities.max(axis=1), n, n_asked)
+
+    def _check_teachable(self) -> None:  # noqa: B027
+        """Refuse if the model's settings rule out learning from labels."""
 
     def _known(self, X: Any) -> Floats:
         """Say how surely each item is of a fitted class, from 0 to 1."""

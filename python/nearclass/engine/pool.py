@@ -47,7 +47,9 @@ class Pool:
 
     @classmethod
     def joined(cls, parts: Iterable["Pool"]) -> "Pool":
-        columns = [(*vars(p.inputs).values(), p.open_set_scores, p.is_stray, p.before) for p in parts]
+        columns = [
+            (*vars(p.inputs).values(), p.open_set_scores, p.is_stray, p.before) for p in parts
+        ]
         *inputs, scores, is_stray, before = map(np.concatenate, zip(*columns, strict=True))
         return cls(Inputs(*inputs), scores, is_stray, before)
 

@@ -224,6 +224,6 @@ def known_of(open_set_scores: Floats) -> Floats:
 
 def _shares_of_fitted(proportions: dict[Any, float], names: list[Any]) -> Floats | None:
     """A class that came after the shares were given gets the usual one of those present."""
-    usual = 1 / max(np.count_nonzero(list(proportions.values())), 1)
+    usual = 1 / max(sum(share > 0 for share in proportions.values()), 1)
     shares = np.array([proportions.get(name, usual) / names.count(name) for name in names])
     return shares / shares.sum() if shares.any() else None

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages, from the templates beside this file."""
+"""HTML pages from templates, and the pictures on them."""
 
 import base64
 import io
@@ -18,21 +18,31 @@ from nearclass.io.images import UnusableImageError, read_file, read_image
 _LARGEST_SIDE, _LEAST_SIDE = 256, 64
 _THUMBNAIL_PIXELS = 20_000 * 112**2  # in all, which makes a page of about 40 MB
 
-_templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
-_templates.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
-_templates.filters["thousands"] = "{:,}".format
+
+def render(template: str, package: str = __package__, /, **values: Any) -> str:
+    """Fill in one of a package's templates. Every value is escaped, so none becomes markup."""
+    templates = Environment(
+        loader=PackageLoader(package),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+    templates.filters["thousands"] = "{:,}".format
+    return templates.get_template(template).render(values)
 
 
-def render(template: str, **values: Any) -> str:
-    """Fill in a template. Every value is escaped, so a name can never become markup."""
-    return _templates.get_template(template).render(values)
+def picture_of(source: Path | bytes, scale: Scale | None, side: int | None) -> Any:
+    """Return an image as a viewer shows it, within any `side`, or None if it is unusable."""
+    try:
+        image = read_image(on_scale(source, scale), min_side=side)
+    except UnusableImageError:
+        return None
+    if side:
+        image.thumbnail((side, side))
+    return image
 
 
 def thumbnail_urls(
@@ -54,12 +64,8 @@ def _content(path: Path) -> bytes:
 
 def _thumbnail_url(form: tuple[int, Scale | None], content: bytes) -> str | None:
     side, scale = form
-    try:
-        image = read_image(on_scale(content, scale), min_side=side)
-    except UnusableImageError:
-        return None
-    image.thumbnail((side, side))
-    return data_url(image, "WEBP", quality=65, method=2)
+    image = picture_of(content, scale, side)
+    return image and data_url(image, "WEBP", quality=65, method=2)
 
 
 def data_url(image: Any, kind: str, **options: Any) -> str:

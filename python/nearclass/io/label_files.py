@@ -1,5 +1,6 @@
 """Labels in a file of their own."""
 
+import os
 import posixpath
 import re
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from nearclass.core.labels import is_missing
 from nearclass.io import arrays, headings
 from nearclass.io.arrays import ArrayFile
 from nearclass.io.atomic import AnyPath
@@ -30,7 +32,8 @@ _NO = ("", "0", "no", "false")
 class LabelFile:
     """`items` is None if the labels go by order, and a label is None where it is blank.
 
-    `new_classes` are the labels that the review page marked as such.
+    `new_classes` are the labels that the review page marked as such. `is_chosen` marks a table
+    whose items a model picked, which is so no random sample.
     """
 
     path: Path
@@ -38,6 +41,7 @@ class LabelFile:
     labels: list[Any]
     reading: Reading
     new_classes: frozenset[str] = frozenset()
+    is_chosen: bool = False
 
 
 def read_labels(
@@ -55,6 +59,27 @@ def read_labels(
     """
     file = labels_in(Path(path), Options.among(locals()))
     return file.items, file.labels
+
+
+def labels_from(source: Any) -> LabelFile:
+    """Take a file, the columns `item` and `label`, or a dict or Series from item to label."""
+    if isinstance(source, (str, os.PathLike)):
+        return labels_in(Path(source), Options())
+    if not hasattr(source, "keys"):
+        raise TypeError(
+            f"labels must be a file, a DataFrame or a dict, not a {type(source).__name__}"
+        )
+    if np.ndim(source.get("label")) == 0 and getattr(source, "ndim", 1) == 1:
+        items, labels, heading = source.keys(), [label for _, label in source.items()], "the keys"
+    elif "item" in source and "label" in source:
+        items, labels, heading = source["item"], list(source["label"]), "'item'"
+    else:
+        raise ValueError("labels needs the columns 'item' and 'label'")
+    # Rows without names count from 1 in our tables, where they are text, and from 0 in Python.
+    heading = "'item'" if all(isinstance(item, str) for item in items) else heading
+    is_blank = is_missing(np.array(labels, dtype=object))
+    texts = ["" if blank else str(label) for label, blank in zip(labels, is_blank, strict=True)]
+    return LabelFile(Path("labels"), [*map(str, items)], as_labels(texts), Reading(item=heading))
 
 
 def labels_in(path: Path, options: Options) -> LabelFile:
@@ -82,7 +107,8 @@ def labels_in(path: Path, options: Options) -> LabelFile:
     }
     reading = replace(roles.reading(), ignored={})
     reading = reading if roles.label else replace(reading, label="one-hot columns")
-    return LabelFile(path, roles.item and _paths(roles), labels, reading, frozenset(new))
+    is_chosen = bool(table.find("second_guess") or table.find("learnt"))
+    return LabelFile(path, roles.item and _paths(roles), labels, reading, frozenset(new), is_chosen)
 
 
 def _paths(roles: Roles) -> list[str]:

@@ -116,15 +116,9 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         self._require_memory_for(X, codes, 0)
         return Records(self._fitted, self._run(X, codes, np.arange(len(X)), None))
 
-    def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled:
+    def _check_teachable(self) -> None:
         if self._settings().as_published:
             raise ValueError("as published, DANBNN learns from labels only in adapt(X, y)")
-        return super()._labelled_with(X, y, with_batch)
-
-    def _after_edit(self, labelled: Labelled, added: dict[Any, Floats | None]) -> Records:
-        if self._settings().as_published:
-            raise ValueError("as published, DANBNN keeps the classes that it was fitted on")
-        return self._teach(labelled)
 
     def _taught_items(self) -> tuple[Any, Labels]:
         return Learner._taught_items(self) if self._taught else MetricClassifier._taught_items(self)

@@ -21,7 +21,7 @@ from nearclass.io.names import loose
 from nearclass.io.tables import open_rows
 from nearclass.photos.digests import digest_if_readable
 
-NO_CLASS: Any = object()  # the audit's answer for an item that is of none of the classes
+NO_CLASS: Any = object()  # the answer for an item that is of none of the classes
 
 _HEADER = ("item", "label", "audit", "time", "learnt", "fingerprint")
 _NONE_OF = re.compile(r"none of (\d+) classes")
@@ -59,9 +59,9 @@ class Answers:
         self._similar = {loose(text): name for text, name in self._exact.items()}
 
     def class_of(self, answer: Answer) -> Any:
-        """Return None if it names no class. "None of them" lapses when a class is added."""
-        if (none := _NONE_OF.fullmatch(answer.label)) and answer.is_audit:
-            return NO_CLASS if int(none[1]) >= len(self.classes) else None
+        """Return None if it names no class. In the audit, "none" lapses when a class is added."""
+        if none := _NONE_OF.fullmatch(answer.label):
+            return None if answer.is_audit and int(none[1]) < len(self.classes) else NO_CLASS
         return self._exact.get(answer.label, self._similar.get(loose(answer.label)))
 
     def located(self, row_of: Mapping[str, int], is_audit: bool) -> dict[int, Any]:
@@ -91,7 +91,7 @@ class Answers:
             if new is not None:
                 learnt = spelt(new) if answer.learnt == answer.label else answer.learnt
                 self.rows[key] = replace(answer, label=spelt(new), learnt=learnt)
-            elif old is not None and answer.is_audit:
+            elif old is NO_CLASS or (old is not None and answer.is_audit):
                 self.rows[key] = replace(answer, label=f"none of {n_kept} classes")
             elif old is not None:
                 del self.rows[key]
@@ -101,7 +101,14 @@ class Answers:
             return
         notes = list(dict.fromkeys(name for answer in self.rows.values() for name in answer.notes))
         lines = (
-            [a.item, a.label, "yes" if a.is_audit else "no", a.time, a.learnt, key.partition(" ")[0]]
+            [
+                a.item,
+                a.label,
+                "yes" if a.is_audit else "no",
+                a.time,
+                a.learnt,
+                key.partition(" ")[0],
+            ]
             + [a.notes.get(name, "") for name in notes]
             for key, a in self.rows.items()
         )

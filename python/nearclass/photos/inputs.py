@@ -1,5 +1,6 @@
 """A model's two parts, and opening what it is given while saying what was left out."""
 
+import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,13 +12,17 @@ from nearclass.core.estimator import Can, kind_of
 from nearclass.features import Extraction, Extractor, ImageClassifier
 from nearclass.io import FeatureSet
 from nearclass.io.folders import ImageFolder
+from nearclass.io.item_names import Data
 from nearclass.io.joins import joined_labels, select_items
 from nearclass.io.label_files import LabelFile, labels_in
 from nearclass.io.options import Options
 from nearclass.photos import routes
-from nearclass.photos.data import batch_of, open_data
+from nearclass.photos.answers import NO_CLASS, Answers, fingerprints
+from nearclass.photos.arrivals import Arrivals
+from nearclass.photos.data import batch_of, open_data, parts_of
 from nearclass.photos.listener import Listener
 from nearclass.photos.teaching import folder_classes
+from nearclass.store.model_file import load, save
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
@@ -26,10 +31,51 @@ Labelled = tuple["Input", list[Any]]  # with each item's label, or None
 
 @dataclass(frozen=True)
 class Model:
-    """A classifier, with its extractor if it was fitted on images."""
+    """A classifier, with its extractor if it was fitted on images, and the answers by its file."""
 
     classifier: Any
     extractor: Extractor | None
+    answers: Answers | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> "Model":
+        """Take a fitted model, or its file."""
+        return cls.load(path) if (path := path_of(model)) else cls(*parts_of(model))
+
+    @classmethod
+    def load(cls, path: Path) -> "Model":
+        saved = load(path)
+        try:
+            classifier, extractor = parts_of(saved)
+        except ValueError:
+            raise ValueError(
+                f"{path} holds a {type(saved).__name__}, not a fitted classifier"
+            ) from None
+        return cls(classifier, extractor, Answers(path, classifier.classes_.tolist()))
+
+    def save(self, path: Path) -> None:
+        """Write the model and then its answers, which join any that are there."""
+        answers = self.answers if self.answers and self.answers.path.exists() else None
+        if answers and path.resolve() != answers.model.resolve():
+            old, answers = answers, Answers(path, answers.classes)
+            answers.rows |= old.rows
+        save(self.as_estimator(), path)
+        if answers and self.answers and path.is_file():
+            answers.write()
+            if answers is not self.answers:
+                Arrivals.read(self.answers.model).write(path)
+
+    def unlearnt(self, data: Data) -> dict[int, Any]:
+        """Return the classes that a person gave and the model has not learnt, by position.
+
+        Those are the audit's, and any that were changed in the table. None is no class.
+        """
+        if not (answers := self.answers):
+            return {}
+        rows = {k: answers.class_of(a) for k, a in answers.rows.items() if a.label != a.learnt}
+        keys = fingerprints(data) if rows else []
+        found = ((n, rows[key]) for n, key in enumerate(keys) if rows.get(key) is not None)
+        return {position: None if name is NO_CLASS else name for position, name in found}
 
     def as_estimator(self) -> Any:
         if self.extractor is None:
@@ -52,6 +98,10 @@ class Model:
         if Can.ZERO_SHOT not in kind_of(self.classifier).can:
             raise ValueError("--among is for zero-shot models, which are fitted with --attributes")
         return {"among": among}
+
+
+def path_of(model: Any) -> Path | None:
+    return Path(model) if isinstance(model, (str, os.PathLike)) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +166,10 @@ class Input:
     def new_classes(self) -> frozenset[str]:
         """Return the labels that the file of labels marks as new classes."""
         return self._file.new_classes if self._file else frozenset()
+
+    def sample(self) -> LabelFile | None:
+        """Return the file of labels, if one was given."""
+        return self._file if self.labels_file else None
 
     def every_label(self) -> list[Any]:
         labels = self.labels()

@@ -7,7 +7,7 @@ from typing import Any
 
 from nearclass._checks import check_integer
 from nearclass.core.estimator import Can
-from nearclass.photos.data import open_data, parts_of
+from nearclass.photos.data import open_data
 from nearclass.photos.inputs import Model
 from nearclass.photos.verdicts import Judge
 
@@ -26,7 +26,7 @@ def predict(
 
     An unusable image has the label None, the confidence NaN, and the reason as its note.
     """
-    parts = Model(*parts_of(model))
+    parts = Model.of(model)
     header, *body = rows(parts, images, top, flag_unknown, unknown_below, among, progress)
     return {name: [row[n] for row in body] for n, name in enumerate(header)}
 
@@ -42,7 +42,7 @@ def rows(
     ranks = range(2, min(top, len(model.classifier.classes_)) + 1)
     more = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
     yield ["item", "label", "confidence", "note", *more]
-    verdicts = judge.verdicts(data, model.extractor, progress)
+    verdicts = judge.verdicts(data, model.extractor, progress, model.unlearnt(data))
     for item, verdict in zip(data.items, verdicts, strict=True):
         if not verdict.labels:
             yield [item, None, math.nan, verdict.doubt, *[None, math.nan] * len(ranks)]

@@ -1,4 +1,4 @@
-"""Teaching a model a person's labels, none of which makes a class by accident."""
+"""Checking a person's labels, none of which makes a class by accident."""
 
 import re
 from collections.abc import Collection
@@ -10,30 +10,9 @@ import numpy as np
 from nearclass._checks import some_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import NamedRows
-from nearclass.features import Extractor
-from nearclass.io.item_names import Data, origin
+from nearclass.io.item_names import Data
 from nearclass.io.joins import as_old_or_new_classes
 from nearclass.io.names import loose
-from nearclass.photos.data import batch_of, listed_problems, set_scale
-
-
-def teach(
-    classifier: Any,
-    extractor: Extractor | None,
-    data: Data,
-    labels: list[Any],
-    new_classes: Collection[Any],
-    progress: bool,
-) -> dict[int, str]:
-    """Teach a label for every item, and return why each unusable image was skipped."""
-    labels = checked_labels(labels, classifier.classes_.tolist(), new_classes)
-    set_scale(extractor, [data])
-    batch = batch_of(data, classifier, extractor, progress)
-    if len(batch.usable) == 0:
-        reasons = listed_problems(batch.problems, data)
-        raise ValueError(f"{origin(data)} has no usable image: {reasons}")
-    classifier.partial_fit(batch.features, [labels[position] for position in batch.usable])
-    return batch.problems
 
 
 def checked_labels(
@@ -51,7 +30,7 @@ def checked_labels(
     if not isinstance(classes[0], str) and (words := [n for n in new if isinstance(n, str)]):
         raise ValueError(
             f"the classes are numbers ({some_of(classes)}), so a new class must be one too: "
-            f"{some_of(words)}. Give each a number, or fit again with names for all the classes"
+            f"{some_of(words)}. Give each a number, or rename the classes"
         )
     spelling = {label: allowed[loose(label)] for label in new if isinstance(label, str)}
     return [spelling.get(label, label) for label in labels]

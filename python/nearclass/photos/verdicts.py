@@ -1,7 +1,7 @@
 """What a model says of each item in a batch."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -24,6 +24,12 @@ class Verdict:
     doubt: str | None
     is_unknown: bool
 
+    def overruled(self, label: Any) -> "Verdict":
+        if label is None:
+            return replace(self, is_unknown=True)
+        labels = [label, *(other for other in self.labels if other != label)][: len(self.labels)]
+        return Verdict(labels, [1.0] + [0.0] * (len(labels) - 1), None, False)
+
 
 @dataclass(frozen=True)
 class Judge:
@@ -39,11 +45,18 @@ class Judge:
         check_number(self.unknown_below, "unknown_below", high=1.0)
 
     def verdicts(
-        self, data: Data, extractor: Extractor | None, progress: bool
+        self,
+        data: Data,
+        extractor: Extractor | None,
+        progress: bool,
+        settled: Mapping[int, Any] | None = None,
     ) -> Iterator[Verdict]:
-        """Yield a verdict for every item, usable or not."""
+        """Yield a verdict for every item, usable or not. A `settled` class overrules it."""
         pieces = map_pieces(Judge.verdicts_of, self, data, self.classifier, extractor, progress)
-        return chain.from_iterable(pieces)
+        for position, verdict in enumerate(chain.from_iterable(pieces)):
+            if settled and position in settled and verdict.labels:
+                verdict = verdict.overruled(settled[position])
+            yield verdict
 
     def verdicts_of(self, batch: Extraction) -> list[Verdict]:
         found = {position: Verdict([], [], why, False) for position, why in batch.problems.items()}

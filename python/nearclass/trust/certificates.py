@@ -16,6 +16,8 @@ from scipy.stats import binom
 from nearclass._checks import Floats, Ints, Mask, check_number
 from nearclass.trust.random_sample import RandomSample
 
+ACCURACIES = 0.01, 0.9999  # that can be asked for
+
 _LEAST_GAIN = 0.05  # of the items, for which more answers are worth asking
 
 
@@ -41,13 +43,13 @@ class Certificate:
     def of(
         cls, sample: RandomSample, accuracy: float, level: float, is_eligible: Mask | bool = True
     ) -> "Certificate":
-        accuracy = check_number(accuracy, "accuracy", 0.01, 0.9999)
+        accuracy = check_number(accuracy, "accuracy", *ACCURACIES)
         test = _Test(accuracy, check_number(level, "level", 0.5, 0.9999))
         pool = np.flatnonzero(~sample.is_known & is_eligible)
         # Ties are broken at random, since the items' own order often goes by class.
         pool = np.random.default_rng(0).permutation(pool)
         pool = pool[np.argsort(-sample.confidences[pool], kind="stable")]
-        is_right = sample.codes == sample.best_codes
+        is_right = (sample.codes == sample.best_codes) & (sample.codes < len(sample.classes))
         places = np.flatnonzero(sample.is_sampled[pool])
         errors = np.cumsum(~is_right[pool[places]])
         claimed = np.cumsum(1 - sample.confidences[pool])[places] / (places + 1)
@@ -58,11 +60,15 @@ class Certificate:
         more, expected = test.outlook(errors, claimed, len(pool))
         return cls(accepted & is_right, accuracy, level, len(places), more, expected)
 
+    def warn_if_too_small(self) -> None:
+        if self.more_answers and self.n_sampled < least_sample(self.accuracy, self.level):
+            warnings.warn(str(self), stacklevel=3)
+
     def __str__(self) -> str:
         text = (
-            f"{self.accepted.sum():,} of {len(self.accepted):,} items are accepted: at least "
-            f"{100 * self.accuracy:g}% of those are right, with {100 * self.level:g}% confidence, "
-            f"by a sample of {self.n_sampled:,}."
+            f"A sample of {self.n_sampled:,} certifies the model's class for "
+            f"{self.accepted.sum():,} of {len(self.accepted):,} items: at least "
+            f"{100 * self.accuracy:g}% of those are right, with {100 * self.level:g}% confidence."
         )
         if self.more_answers:
             return (
@@ -89,8 +95,7 @@ def certify(
     If the sample is too small to show that accuracy, a warning says how many more labels it needs.
     """
     found = certificate(model, X, y, accuracy=accuracy, level=level, **options)
-    if found.more_answers and found.n_sampled < least_sample(accuracy, level):
-        warnings.warn(str(found), stacklevel=2)
+    found.warn_if_too_small()
     return found.accepted
 
 
@@ -104,7 +109,7 @@ class _Test:
     accuracy: float
     level: float
 
-    def longest_run(self, errors: Ints, claimed: Floats) -> int:
+    def longest_run(self, errors: Ints | Floats, claimed: Floats) -> int:
         """Return how many of the sample's items pass, the surest first.
 
         Up to each of them, `errors` counts the mistakes and `claimed` is the model's own rate.

@@ -26,6 +26,7 @@ class Counts:
         estimate: The likeliest counts. They leave out any items of no class.
         predicted: The model's own counts, which the sample corrects.
         n_sampled: How many items the sample has.
+        n_others: The estimate of the items of no class.
     """
 
     classes: Labels
@@ -35,6 +36,7 @@ class Counts:
     predicted: Ints
     level: float
     n_sampled: int
+    n_others: int
 
     @classmethod
     def of(cls, sample: RandomSample, level: float) -> "Counts":
@@ -64,9 +66,9 @@ class Counts:
         low = (sure + others - margin(shares - lows, shares)).round().astype(np.int64)
         high = (sure + others + margin(highs - shares, 1 - shares)).round().astype(np.int64)
         estimate = sure + others * rest[0].sum() / max(others.sum(), 1e-9)
-        columns = estimate.clip(low, high), low, high, tally(codes)
-        estimate, low, high, predicted = (column[:-1] for column in columns)
-        return cls(sample.classes, estimate, low, high, predicted, level, int(is_sampled.sum()))
+        n_others = round(estimate[-1]) if sure[-1] else 0
+        bounded = estimate.clip(low, high)[:-1], low[:-1], high[:-1]
+        return cls(sample.classes, *bounded, tally(codes)[:-1], level, int(n[0].sum()), n_others)
 
     def table(self) -> dict[str, list[Any]]:
         """Return the columns `class`, `estimate`, `low`, `high` and `predicted`, for pandas."""
@@ -95,6 +97,7 @@ class Counts:
             bar = f"{' ' * low}{'-' * (middle - low)}o{'-' * (high - middle)}"
             numbers = f"{self.estimate[n]:9,.0f}  {f'{self.low[n]:,} to {self.high[n]:,}':>16}"
             lines.append(f"{numbers}  |{bar:{_BAR}}|  {self._names[n]}")
+        lines += [f"{self.n_others:9,}  more are probably of no class"] * bool(self.n_others)
         return "\n".join(lines)
 
     @property

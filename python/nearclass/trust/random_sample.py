@@ -1,5 +1,6 @@
 """A model's predictions for a collection, beside a person's labels for a random sample of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,6 +29,13 @@ class Predictions(NamedTuple):
         items = np.arange(len(probabilities))
         exact, near = (np.isin(items, taught_positions(model, X, e)) for e in (True, False))
         return cls(probabilities.argmax(axis=1), probabilities.max(axis=1), exact, near)
+
+    def with_answers(self, answers: Mapping[int, Any], classes: Labels) -> "Predictions":
+        """Count these items as taught, in these classes, such as all the frames of a burst."""
+        codes, is_answered = self.codes.copy(), np.isin(np.arange(len(self.codes)), list(answers))
+        codes[list(answers)] = truths_of(np.array([*answers.values()], dtype=object), classes)
+        is_taught, is_like_taught = self.is_taught | is_answered, self.is_like_taught | is_answered
+        return Predictions(codes, self.confidences, is_taught, is_like_taught)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ A run reads the `originals`, makes a `survey` of the sorted folder against its `
 """
 
 import warnings
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,8 +18,12 @@ from nearclass.io.atomic import AnyPath
 from nearclass.io.file_names import distinct_names, file_names
 from nearclass.io.item_names import Data, origin
 from nearclass.io.joins import select_items
-from nearclass.photos.data import open_data, parts_of
+from nearclass.io.label_files import labels_from
+from nearclass.io.options import Options
+from nearclass.photos.auditing import settle
+from nearclass.photos.data import open_data
 from nearclass.photos.digests import found_images
+from nearclass.photos.inputs import Model
 from nearclass.photos.sorting.disk import Writer, locked
 from nearclass.photos.sorting.matching import Photograph, Sidecar
 from nearclass.photos.sorting.originals import Original, left_out, read_originals
@@ -58,6 +63,8 @@ def sort(
     dry_run: bool = False,
     flag_unknown: bool = False,
     unknown_below: float = 0.0,
+    accuracy: float | None = None,
+    labels: Any = None,
     progress: bool = False,
 ) -> dict[str, Path]:
     """Put a copy of each image and its sidecars in `folder`/CLASS, and return each item's place.
@@ -66,21 +73,26 @@ def sort(
     another class is moved, unless a person has moved, renamed or edited it.
 
     Args:
-        model: A fitted model.
+        model: A fitted model, or its file, beside which `review` has kept the answers.
         images: A folder, or a file from `embed`.
         folder: Where the class folders go. Unusable images go to `_flagged`.
         link: Make symbolic links instead of copies.
         dry_run: Only return the places.
         flag_unknown: Send the images that seem to be of no class to `_flagged` too.
         unknown_below: The same for those whose confidence is below this.
+        accuracy: The same for all but those of which this share is right, with 95% confidence.
+        labels: A random sample to show that, instead of the audit: a file, a DataFrame or a dict.
         progress: Whether to show progress bars.
     """
-    classifier, extractor = parts_of(model)
-    data = open_data(images, classifier)
-    judge = Judge(classifier, flag_unknown=flag_unknown, unknown_below=unknown_below)
-    return sort_data(
-        judge, extractor, data, Path(folder), link=link, dry_run=dry_run, progress=progress
-    ).places
+    parts = Model.of(model)
+    data = open_data(images, parts.classifier)
+    judge = Judge(parts.classifier, flag_unknown=flag_unknown, unknown_below=unknown_below)
+    file = None if labels is None else labels_from(labels)
+    settled, certificate = settle(judge, parts, data, accuracy, file, Options(), progress)
+    if certificate:
+        certificate.warn_if_too_small()
+    options = {"link": link, "dry_run": dry_run, "progress": progress}
+    return sort_data(judge, parts.extractor, data, Path(folder), settled, **options).places
 
 
 def sort_data(
@@ -88,18 +100,23 @@ def sort_data(
     extractor: Extractor | None,
     data: Data,
     folder: Path,
+    settled: Mapping[str, Any],
     *,
     link: bool,
     dry_run: bool,
     progress: bool,
 ) -> Outcome:
-    """Do what `sort` does, and also return what only the command line tells."""
+    """Do what `sort` does, and also return what only the command line tells.
+
+    The `settled` items go to that class, or for None are flagged, whatever the judge says.
+    """
     data = found_images(data, "are not sorted")
     sidecars = read_originals(data, folder, progress)
     originals = [one for image, its in sidecars.items() for one in (image, *its)]
     unsorted, ignored = left_out(data, {original.item for original in originals})
     classes = distinct_names([FLAGGED, *map(str, judge.classifier.classes_.tolist())])
-    homes = _homes(judge, extractor, data, {image.item for image in sidecars}, classes, progress)
+    items = {image.item for image in sidecars}
+    homes = _homes(judge, extractor, data, items, settled, classes, progress)
     spelling = {home: spelling_on_disk(folder, home) for home in set(homes)}
     photographs = _photographs(sidecars, [spelling[home] for home in homes])
     with nullcontext() if dry_run else locked(folder):
@@ -125,6 +142,7 @@ def _homes(
     extractor: Extractor | None,
     data: Data,
     items: set[str],
+    settled: Mapping[str, Any],
     classes: list[str],
     progress: bool,
 ) -> list[str]:
@@ -132,9 +150,11 @@ def _homes(
     if isinstance(data, ImageFolder):  # the RAW of a pair need not be decoded
         data = select_items(data, [n for n, item in enumerate(data.items) if item in items])
     home_of = dict(zip(judge.classifier.classes_.tolist(), classes[1:], strict=True))
+    by_position = {n: settled[item] for n, item in enumerate(data.items) if item in settled}
+    verdicts = judge.verdicts(data, extractor, progress, by_position)
     return [
         FLAGGED if verdict.is_unknown or not verdict.labels else home_of[verdict.labels[0]]
-        for item, verdict in zip(data.items, judge.verdicts(data, extractor, progress), strict=True)
+        for item, verdict in zip(data.items, verdicts, strict=True)
         if item in items
     ]
 

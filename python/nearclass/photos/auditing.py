@@ -1,0 +1,189 @@
+"""A collection's random sample: the audit beside its model, or a table of labels."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearclass._checks import Ints, check_number, some_of
+from nearclass.features import Extraction
+from nearclass.io.item_names import Data, origin
+from nearclass.io.joins import as_old_or_new_classes, joined_labels
+from nearclass.io.label_files import LabelFile, labels_from
+from nearclass.io.names import loose
+from nearclass.io.options import Options
+from nearclass.photos.answers import Answers, fingerprints
+from nearclass.photos.arrivals import Arrivals
+from nearclass.photos.data import listed_problems, open_data
+from nearclass.photos.inputs import Model
+from nearclass.photos.pieces import map_pieces
+from nearclass.photos.verdicts import Judge
+from nearclass.trust import Certificate, Counts
+from nearclass.trust.certificates import ACCURACIES
+from nearclass.trust.random_sample import Predictions, RandomSample
+
+LEVEL = 0.95  # of the commands' promises
+
+_AUDIT = "run `nearclass review MODEL INPUT --audit 60` and answer the items that it shows"
+_DRAW = "draw one with `nearclass suggest --random`"
+
+
+class Sampled(NamedTuple):
+    """The `sample` is of the `usable` items, and the others have `problems`."""
+
+    sample: RandomSample
+    usable: Ints
+    problems: dict[int, str]
+
+
+def count(
+    model: Any, images: Any, *, labels: Any = None, level: float = 0.95, progress: bool = False
+) -> Counts:
+    """Estimate how many of `images` each class has, with an interval for each.
+
+    Args:
+        model: A fitted model, or its file, beside which `review` has kept the audit.
+        labels: Instead of that audit, a random sample: a table's file, a DataFrame or a dict.
+    """
+    parts = Model.of(model)
+    data = open_data(images, parts.classifier)
+    file = None if labels is None else labels_from(labels)
+    sample, _, problems = sampled(parts, data, file, Options(), progress)
+    if problems:
+        warnings.warn(f"unusable, so not counted: {listed_problems(problems, data)}", stacklevel=2)
+    return Counts.of(sample, level)
+
+
+def settle(
+    judge: Judge,
+    model: Model,
+    data: Data,
+    accuracy: float | None,
+    file: LabelFile | None,
+    options: Options,
+    progress: bool,
+) -> tuple[dict[str, Any], Certificate | None]:
+    """Return the items that a person's answers place, or an `accuracy` flags with None."""
+    if accuracy is None and file:
+        raise ValueError("--labels is the sample for --accuracy: give that too")
+    classes, certificate = model.unlearnt(data), None
+    if accuracy is not None:
+        check_number(accuracy, "accuracy", *ACCURACIES)
+        sample, usable, _ = sampled(model, data, file, options, progress)
+        is_eligible = np.ones(len(data.items), dtype=bool)
+        if judge.flag_unknown or judge.unknown_below:  # what they flag is no part of the promise
+            is_eligible[:] = [
+                not v.is_unknown for v in judge.verdicts(data, model.extractor, False)
+            ]
+        certificate = Certificate.of(sample, accuracy, LEVEL, is_eligible[usable])
+        names, is_sampled = [*sample.classes.tolist(), None], sample.is_sampled
+        given = zip(usable[is_sampled], sample.truths[is_sampled], strict=True)
+        classes |= {position: names[code] for position, code in given}
+        classes = dict.fromkeys(usable[~certificate.accepted]) | classes
+    return {data.items[position]: name for position, name in classes.items()}, certificate
+
+
+def sampled(
+    model: Model, data: Data, file: LabelFile | None, options: Options, progress: bool
+) -> Sampled:
+    """Predict every item, and refuse unless a sample stands for them all."""
+    classifier, answers = model.classifier, model.answers
+    if file is None and not (answers and any(row.is_audit for row in answers.rows.values())):
+        raise ValueError(
+            f"this needs a random sample of {origin(data)}, and the model has no audit: {_AUDIT}. "
+            f"Or {_DRAW}, fill it in, and give it with --labels"
+        )
+    y = _from_table(data, file, options, classifier.classes_.tolist()) if file else []
+    pieces = list(map_pieces(_predict, classifier, data, classifier, model.extractor, progress))
+    problems = {position: why for _, piece, _ in pieces for position, why in piece.items()}
+    if len(problems) == len(data.items):
+        raise ValueError(f"{origin(data)} has no usable image")
+    columns = zip(*(predictions for *_, predictions in pieces if predictions), strict=True)
+    predictions = Predictions(*map(np.concatenate, columns))
+    usable = np.concatenate([positions for positions, *_ in pieces])
+    if file:
+        y = [y[position] for position in usable]
+    else:
+        assert answers
+        y, taught = _from_audit(answers, data, usable)
+        predictions = predictions.with_answers(taught, classifier.classes_)
+    return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
+
+
+def audit_order(keys: list[str]) -> Ints:
+    """The fingerprints are hashes, so their order is random, and new items fall evenly into it."""
+    return np.argsort(keys, kind="stable")
+
+
+def answered_run(order: Iterable[int], audit: Mapping[int, Any], taught: Collection[int]) -> Ints:
+    """Return the sample: the audit up to its first gap, since people skip the hard items."""
+    untaught = (row for row in order if row not in taught)
+    return np.fromiter(takewhile(audit.__contains__, untaught), np.int64)
+
+
+def _predict(classifier: Any, piece: Extraction) -> tuple[Ints, dict[int, str], Predictions | None]:
+    predictions = Predictions.of(classifier, piece.features) if len(piece.usable) else None
+    return piece.usable, piece.problems, predictions
+
+
+def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], dict[int, Any]]:
+    """Return the sample's labels, and the other answers by their rows."""
+    every_key = fingerprints(data)
+    keys = [every_key[position] for position in usable]
+    if (is_later := Arrivals.read(answers.model).are_unaudited(keys)).any():
+        raise ValueError(
+            f"{is_later.sum():,} items of {origin(data)} came after the audit, which says nothing "
+            f"of them: {some_of([data.items[n] for n in usable[is_later]], 3)}. To extend it, "
+            f"{_AUDIT}"
+        )
+    row_of = {key: row for row, key in enumerate(keys)}
+    audit, taught = (answers.located(row_of, is_audit) for is_audit in (True, False))
+    if len(run := answered_run(audit_order(keys).tolist(), audit, taught)) == 0:
+        raise ValueError(f"the audit of {origin(data)} has no answer for its first item: {_AUDIT}")
+    if n_later := len(audit) - len(run):
+        message = f"the audit has a gap, so only {len(run):,} answers count, and not {n_later:,}"
+        warnings.warn(f"{message} later ones. To close it, {_AUDIT}", stacklevel=4)
+    y = np.full(len(keys), None)
+    y[run] = [audit[row] for row in run]
+    return y.tolist(), taught
+
+
+def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any]) -> list[Any]:
+    if file.is_chosen:
+        raise ValueError(f"{file.path} lists items that were chosen, and no random sample: {_DRAW}")
+    filled = [n for n, label in enumerate(file.labels) if label is not None]
+    if filled and filled[-1] >= len(filled) and len(file.labels) < len(data.items):
+        raise ValueError(
+            f"{file.path} has blanks among its labels, and skipping items biases a sample: "
+            "fill them in, with 'unknown' for an item of no class"
+        )
+    y = joined_labels(data, file, options)
+    given = list(dict.fromkeys(label for label in y if label is not None))
+    spelling = dict(zip(given, as_old_or_new_classes(given, classes), strict=True))
+    if slips := [n for n in spelling.values() if n not in classes and loose(n) != "unknown"]:
+        raise ValueError(
+            f"these labels of {file.path} are not among the classes: {some_of(slips, 20)}. "
+            "Correct them, or write 'unknown' for an item of no class"
+        )
+    _refuse_later_images(data, file, y)
+    return [spelling.get(label) for label in y]
+
+
+def _refuse_later_images(data: Data, file: LabelFile, y: list[Any]) -> None:
+    """A table does not say what it was drawn from, but the files' dates tell."""
+    is_later = np.zeros(len(y), dtype=bool)
+    if data.paths and file.path.is_file():
+        written = file.path.stat().st_ctime_ns
+        for n, path in enumerate(data.paths):
+            with suppress(OSError):
+                is_later[n] = path.stat().st_ctime_ns > written
+    # Where the sample's own images are later too, all were copied together.
+    if is_later.any() and not any(y[n] is not None for n in np.flatnonzero(is_later)):
+        raise ValueError(
+            f"{is_later.sum():,} images of {origin(data)} are newer than {file.path}, so that "
+            f"sample says nothing of them: {some_of(np.array(data.items)[is_later], 3)}. "
+            f"For a new one, {_DRAW}; if they are not new, save the table again"
+        )

@@ -1,0 +1,215 @@
+"""What the page shows of a collection: its galleries, and the words on each card."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearclass._checks import Floats, Ints, Mask
+from nearclass.core.estimator import Can, is_adapted, kind_of
+from nearclass.core.labels import UNLABELLED
+from nearclass.core.statistics import chunks
+from nearclass.engine.accuracy import likely_range
+from nearclass.engine.learner import count_labels
+from nearclass.engine.pool import Pool
+from nearclass.engine.queries import CANDIDATES
+from nearclass.io.csv_output import as_read_back, as_written
+from nearclass.io.item_names import Data, origin
+from nearclass.photos.answers import NO_CLASS
+from nearclass.photos.reviewing.cards import MOST_CLUSTERED, alike_groups, burst_numbers
+
+Card = list[int]  # the rows of a burst or a set of copies
+
+_GLANCE = 2000  # the items from which a larger collection's totals are estimated
+_MOST_ALIKE = 300
+_ANSWERS_PER_DRAW = 50  # with the same candidates, the queue changes only for a reason
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """The usable items, which go by their rows, and the names and problems of the others."""
+
+    title: str
+    items: list[str]
+    paths: list[Path] | None
+    unusable: list[tuple[str, str]]
+    pool: Pool
+    bursts: Ints
+
+    @classmethod
+    def of(cls, data: Data, problems: Mapping[int, str], pools: Iterable[Pool]) -> "Collection":
+        if not (usable := [n for n in range(len(data.items)) if n not in problems]):
+            raise ValueError(f"{origin(data)} has no usable image")
+        pool = Pool.joined(pools)
+        return cls(
+            as_written(Path(origin(data)).absolute().name),
+            [data.items[n] for n in usable],
+            data.paths and [data.paths[n] for n in usable],
+            [(as_read_back(data.items[n]), as_written(why)) for n, why in problems.items()],
+            pool,
+            burst_numbers(pool.inputs.points, pool.inputs.priors.shape[1]),
+        )
+
+    @cached_property
+    def shuffled(self) -> Ints:
+        return np.random.default_rng(0).permutation(len(self.items))
+
+    def burst_of(self, row: int) -> Ints:
+        order, numbers = self._by_burst
+        return order[slice(*np.searchsorted(numbers, self.bursts[row] + np.arange(2)))]
+
+    @cached_property
+    def _by_burst(self) -> tuple[Ints, Ints]:
+        order = np.argsort(self.bursts, kind="stable")
+        return order, self.bursts[order]
+
+
+class Guesses(NamedTuple):
+    codes: Ints
+    confidences: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Galleries:
+    """A collection as one state of the model sees it, with a person's classes for some rows.
+
+    Only `gallery` and `guesses` go through every item, so an answer does not wait for them.
+    """
+
+    collection: Collection
+    model: Any
+    taught: Mapping[int, Any] = field(default_factory=dict)
+    audit: Mapping[int, Any] = field(default_factory=dict)
+    new_rows: Ints = field(default_factory=lambda: np.arange(0))
+
+    def overview(self) -> dict[str, Any]:
+        """Return the classes, the galleries' sizes and the estimate of accuracy."""
+        model, pool, n_items = self.model, self.collection.pool, len(self.collection.items)
+        rows = np.sort(self.collection.shuffled[:_GLANCE])
+        guesses, free = self._guesses_at(rows), rows[self._are_free(rows)]
+        counts = np.bincount(self._codes(rows, guesses.codes), minlength=len(self._classes) + 1)
+        sizes = {"unsure": len(free)}
+        if Can.FLAG_UNKNOWN in kind_of(model).can:
+            sizes["unknown"] = pool.unknown(model, free).sum()
+        if is_adapted(model):
+            sizes["changed"] = (pool.unadapted(model, free) != UNLABELLED).sum()
+        sizes = {kind: round(size * n_items / len(rows)) for kind, size in sizes.items()}
+        counts = (counts * n_items / len(rows)).round().astype(int).tolist()
+        estimate, n_labels = float(guesses.confidences.mean()), count_labels(model)
+        return {
+            "nItems": n_items,
+            "isEstimate": n_items > len(rows),
+            "classes": list(zip(self._classes, counts, strict=False)),
+            "sizes": sizes | ({"new": len(self.new_rows)} if len(self.new_rows) else {}),
+            "accuracy": [estimate, *likely_range(estimate, n_labels)],
+            "nLabels": n_labels,
+            "isAdapted": is_adapted(model),
+            "probablyHurt": Can.CHECK in kind_of(model).can
+            and is_adapted(model)
+            and model.check_.probably_hurt,
+            "unusable": self.collection.unusable,
+        }
+
+    def gallery(self, kind: str, of: Any = None) -> list[list[Card]]:
+        """Return the cards in groups, of which each starts a page."""
+        model, pool = self.model, self.collection.pool
+        if kind == "answers":
+            return [self._cards(np.array([*self.audit, *self.taught][::-1], dtype=np.int64))]
+        if kind == "like":
+            rows = np.argsort(-(pool.inputs.points @ pool.inputs.points[of]), kind="stable")
+            rows = rows[self._are_free(rows) & (rows != of)][:_MOST_ALIKE]
+            return [self._cards(np.append(of, rows))]
+        rows = np.argsort(self.guesses.confidences, kind="stable")
+        is_free = self._are_free(rows)
+        free, rows = rows[is_free], np.append(rows[is_free], rows[~is_free])
+        if kind == "class" and of in self._classes:
+            codes = self._codes(rows, self.guesses.codes[rows])
+            return [self._cards(rows[codes == self._classes.index(of)])]
+        if kind == "new":
+            return [self._cards(rows[np.isin(rows, self.new_rows)])]
+        if kind == "changed":
+            return [self._cards(free[pool.unadapted(model, free) != UNLABELLED])]
+        if kind == "unknown":
+            cards = self._cards(free[pool.unknown(model, free)])
+            groups, rest = alike_groups(pool.inputs.points[[c[0] for c in cards[:MOST_CLUSTERED]]])
+            others = [cards[n] for n in rest] + cards[MOST_CLUSTERED:]
+            return [*([cards[n] for n in group] for group in groups), others]
+        if kind == "unsure":
+            return [self._cards(free)]
+        raise ValueError(f"there is no gallery {of or kind!r}")
+
+    def queue(self, n: int, asked: Ints) -> list[Card]:
+        """Return the `n` cards that teach most, after those rows that are being `asked` about."""
+        model, collection, pool = self.model, self.collection, self.collection.pool
+        shuffled = np.roll(collection.shuffled, len(self.taught) // _ANSWERS_PER_DRAW * CANDIDATES)
+        rows = asked = asked[self._are_free(asked)]
+        for part in chunks(len(shuffled), most=CANDIDATES):
+            more = shuffled[part][self._are_free(shuffled[part])]
+            more = more[(pool.given(model, more) == UNLABELLED) & ~pool.strays(model, more)]
+            rows = np.append(rows, more[~np.isin(collection.bursts[more], collection.bursts[rows])])
+            if len(rows) >= len(asked) + max(n, CANDIDATES // 2):
+                break
+        rest = rows[len(asked) :]
+        rows = np.append(asked, rest[np.unique(collection.bursts[rest], return_index=True)[1]])
+        if len(rows) == len(asked):
+            return []
+        chosen = rows[model._most_informative(pool.inputs_at(model, rows), n, len(asked))]
+        return [b[self._are_free(b)].tolist() for b in map(collection.burst_of, chosen)]
+
+    def describe(self, rows: Ints, is_blind: bool = False) -> list[dict[str, Any]]:
+        """The model's guess for an audit's item never reaches the page."""
+        model, pool, classes = self.model, self.collection.pool, [*self._classes, None]
+        probabilities = pool.probabilities(model, rows)
+        ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
+        doubts = np.where(pool.unknown(model, rows), "unlike the known classes", "")
+        doubts = np.where(pool.strays(model, rows), "constant or far out of scale", doubts)
+        before, is_new = pool.unadapted(model, rows), np.isin(rows, self.new_rows)
+        cards = []
+        for n, row in enumerate(rows.tolist()):
+            card = {"name": as_read_back(self.collection.items[row]), "isNew": bool(is_new[n])}
+            if (answer := self.audit.get(row, self.taught.get(row))) is not None:
+                card["answer"] = "" if answer is NO_CLASS else as_written(answer)
+                card["isAudit"] = row in self.audit
+            elif not is_blind:
+                card["label"], card["second"] = classes[ranks[n, 0]], classes[ranks[n, -1]]
+                card["confidence"] = round(float(probabilities[n].max()), 5)
+                card["before"], card["doubt"] = classes[before[n]], str(doubts[n])
+            cards.append(card)
+        return cards
+
+    @cached_property
+    def guesses(self) -> Guesses:
+        return self._guesses_at(np.arange(len(self.collection.items)))
+
+    @cached_property
+    def _classes(self) -> list[str]:
+        """Spelt as in `predict`'s table, since a browser would garble a name that is not UTF-8."""
+        return list(map(as_written, self.model.classes_.tolist()))
+
+    def _guesses_at(self, rows: Ints) -> Guesses:
+        pieces = (rows[part] for part in chunks(len(rows), len(self._classes)))
+        parts = (self.collection.pool.probabilities(self.model, piece) for piece in pieces)
+        best = [(part.argmax(axis=1), part.max(axis=1)) for part in parts]
+        return Guesses(*map(np.concatenate, zip(*best, strict=True)))
+
+    def _are_free(self, rows: Ints) -> Mask:
+        return ~np.isin(rows, [*self.taught, *self.audit])
+
+    def _codes(self, rows: Ints, guessed: Ints) -> Ints:
+        """Return the person's class for each row, or else the guess. No class comes last."""
+        code_of = {name: code for code, name in enumerate(self.model.classes_.tolist())}
+        answers, codes = {**self.taught, **self.audit}, guessed.copy()
+        answered = np.flatnonzero(~self._are_free(rows))
+        codes[answered] = [code_of.get(answers[row], len(code_of)) for row in rows[answered]]
+        return codes
+
+    def _cards(self, rows: Ints) -> list[Card]:
+        """Join the items of a burst that have one answer, or none. An audit's stay single."""
+        cards: dict[Any, Card] = {}
+        for row, burst in zip(rows.tolist(), self.collection.bursts[rows].tolist(), strict=True):
+            key = row if row in self.audit else (burst, self.taught.get(row))
+            cards.setdefault(key, []).append(row)
+        return list(cards.values())

@@ -1,0 +1,149 @@
+"""Serving a sitting to the browser of the person who started it, and to nobody else."""
+
+import io
+import logging
+import secrets
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearclass._checks import Ints, check_integer
+from nearclass.core.extras import require
+from nearclass.evaluation.pages import picture_of
+from nearclass.photos.reviewing.page import page_of
+from nearclass.photos.reviewing.sitting import Sitting
+
+_HOST = "127.0.0.1"
+_THUMBNAIL_SIDE = 384
+_MOST_CARDS = 500
+_MOST_BYTES = 1 << 24
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+def serve(
+    start: Callable[[], Sitting], port: int, browser: bool, say: Callable[[str], None]
+) -> None:
+    """Listen first, so that a port in use is reported before the features are extracted."""
+    waitress, _ = (require(module, "decoders") for module in ("waitress", "flask"))
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a screenful always queues
+    with socket.create_server((_HOST, check_integer(port, "port", 0))) as listener:
+        key, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+        app = make_app(start(), key, [ticket] if browser else [])
+        server = waitress.create_server(app, sockets=[listener], max_request_body_size=_MOST_BYTES)
+        address = f"http://{_HOST}:{listener.getsockname()[1]}"
+        say(f"{address}/{key}/")
+        if browser:  # other users can read a browser's command line, so this works only once
+            opening = (f"{address}/{ticket}/",)
+            threading.Thread(target=webbrowser.open, args=opening, daemon=True).start()
+        server.run()  # until it is interrupted
+
+
+def make_app(sitting: Sitting, key: str, tickets: list[str]) -> Any:
+    """Every address starts with the key. Pictures go by their rows, so no request names a file."""
+    flask = require("flask", "decoders")
+    app = flask.Flask(__name__, static_folder=None)
+    app.config["TRUSTED_HOSTS"] = [_HOST, "localhost"]  # against DNS rebinding
+
+    @app.before_request
+    def check_key() -> Any:
+        if error := flask.request.routing_exception:
+            flask.abort(403 if error.code != 400 else 400)
+        given = flask.request.view_args.pop("key").encode()
+        if tickets and secrets.compare_digest(given, tickets[0].encode()):
+            tickets.clear()
+            return flask.redirect(f"/{key}/")
+        return None if secrets.compare_digest(given, key.encode()) else flask.abort(403)
+
+    @app.after_request
+    def add_headers(response: Any) -> Any:
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.get("/<key>/")
+    def page() -> str:
+        return page_of(sitting.collection, {"start": "audit" if sitting.audit.is_first else "next"})
+
+    @app.get("/<key>/<any(thumbnail, picture):size>/<int:row>")
+    def picture(size: str, row: int) -> Any:
+        paths, extractor = sitting.collection.paths or [], sitting.model.extractor
+        side = _THUMBNAIL_SIDE if size == "thumbnail" else None
+        scale = extractor.scale_ if extractor else None
+        if row >= len(paths) or (image := picture_of(paths[row], scale, side)) is None:
+            return flask.abort(404)
+        image.save(content := io.BytesIO(), "JPEG", quality=85 if side else 95, subsampling=0)
+        return flask.Response(content.getvalue(), mimetype="image/jpeg")
+
+    @app.post("/<key>/<any(state, gallery, queue, cards, answer, edit):call>")
+    def api(call: str) -> Any:
+        request = flask.request.get_json()
+        try:
+            with sitting.turn():
+                return _CALLS[call](sitting, request)
+        except (ValueError, OSError, KeyError, TypeError) as error:
+            return {"error": str(error)}, 400
+
+    return app
+
+
+def _state(sitting: Sitting, request: Any) -> dict[str, Any]:
+    galleries, audit = sitting.galleries, sitting.audit
+    outlook = audit.outlook(galleries) if request.get("inAudit") else {}
+    n_answers = len(galleries.taught) + len(galleries.audit)
+    return galleries.overview() | {
+        "nAnswers": n_answers,
+        "audit": audit.summary(galleries) | outlook,
+    }
+
+
+def _gallery(sitting: Sitting, request: Any) -> dict[str, Any]:
+    kind, of = request["kind"], request.get("of")
+    if kind == "audit":
+        n_more = check_integer(of or 0, "of", 0)
+        return {"groups": [sitting.audit.cards(sitting.galleries, n_more)]}
+    of = _rows(sitting, [of])[0] if kind == "like" else of
+    return {"groups": sitting.galleries.gallery(kind, of)}
+
+
+def _queue(sitting: Sitting, request: Any) -> dict[str, Any]:
+    n = min(check_integer(request["n"], "n"), _MOST_CARDS)
+    return {"cards": sitting.galleries.queue(n, _rows(sitting, request["asked"][-_MOST_CARDS:]))}
+
+
+def _cards(sitting: Sitting, request: Any) -> dict[str, Any]:
+    rows = _rows(sitting, request["rows"])
+    return {"cards": sitting.galleries.describe(rows, bool(request.get("inAudit")))}
+
+
+def _answer(sitting: Sitting, request: Any) -> dict[str, Any]:
+    for one in request["answers"]:
+        label = None if one["label"] is None else str(one["label"])
+        flags = bool(one.get("isAudit")), bool(one.get("isNew"))
+        sitting.answer(_rows(sitting, one["rows"]), label, *flags)
+    sitting.commit()
+    return _state(sitting, request)
+
+
+def _edit(sitting: Sitting, request: Any) -> dict[str, Any]:
+    sitting.edit(dict(request.get("rename", [])), request.get("drop", []), request.get("add", []))
+    if request.get("teachAudit"):
+        sitting.teach_audit()
+    sitting.commit()
+    return _state(sitting, request)
+
+
+def _rows(sitting: Sitting, rows: Any) -> Ints:
+    if not all(type(row) is int and 0 <= row < len(sitting.collection.items) for row in rows):
+        raise ValueError("there is no such item")
+    return np.array(rows, dtype=np.int64)
+
+
+_CALLS = {call.__name__[1:]: call for call in (_state, _gallery, _queue, _cards, _answer, _edit)}

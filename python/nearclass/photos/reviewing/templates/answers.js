@@ -1,0 +1,138 @@
+// Giving answers. A card shows as done only when the store has said that its answer is kept.
+const outbox = [], undoSteps = [];
+let sending = [], delivery = Promise.resolve(), usesKeys = true;
+
+const isBusy = () => outbox.length + sending.length > 0;
+const settled = () => delivery;
+const pendingOf = (card) => [...sending, ...outbox].findLast(({ rows }) => rows[0] === card[0]);
+const isSaving = (card) => pendingOf(card) !== undefined;
+const savingOf = (card) => pendingOf(card).label;
+const unconfirmed = (some) =>
+  some.filter((card) => facts.get(card).label !== undefined && answerOf(card) === null && !isSaving(card));
+const targets = () => onScreen().filter((card) => (selected.size ? selected.has(card) : card === cards[cursor]));
+const groupOnScreen = () => (selected.size ? targets() : unconfirmed(onScreen()));
+
+function showError(text) {
+  Object.assign($("#error"), { textContent: text, hidden: !text });
+}
+
+function guarded(action) {
+  return async (...values) => {
+    try {
+      await action(...values);
+    } catch (error) {
+      showError(`That failed: ${error.message}.`);
+    }
+  };
+}
+
+async function give(some, labelOf) {
+  some = some.filter(([row]) => row >= 0);
+  if (some.length === 0) return;
+  const step = some.map((card) => ({
+    rows: card,
+    label: labelOf(card),
+    isNew: Boolean(labelOf(card)) && !classes.includes(labelOf(card)),
+    isAudit: facts.get(card).isAudit || inAudit(),
+    was: isSaving(card) ? savingOf(card) : answerOf(card),
+  }));
+  undoSteps.push(step);
+  send(step);
+  selected.clear();
+  if (step[0].label === null) return draw();
+  const skipped = some.length > 1 ? onScreen().find((card) => answerOf(card) === null && !isSaving(card)) : null;
+  await move(skipped ? cards.indexOf(skipped) : some.length > 1 ? screenAt(cursor).end : cards.indexOf(some[0]) + 1);
+}
+
+// Answers that come while others are on their way go together, so typing never waits.
+function send(answers) {
+  outbox.push(...answers);
+  showHeader();
+  delivery = delivery.then(guarded(deliver));
+}
+
+async function deliver() {
+  if (outbox.length === 0) return;
+  sending = outbox.splice(0);
+  try {
+    state = await store.answer({ answers: sending, inAudit: inAudit() });
+    for (const { rows, label, isAudit } of sending) {
+      const shown = onScreen().find((card) => card[0] === rows[0]);
+      if (shown) Object.assign(facts.get(shown), { answer: label, isAudit: isAudit && label !== null });
+    }
+    showError("");
+  } catch (error) {
+    const lost = sending;
+    undoSteps.splice(0, Infinity, ...undoSteps.filter((step) => !lost.includes(step[0])));
+    return showError(`${counted(lost.length, "answer")} could not be saved: ${error.message}.`);
+  } finally {
+    sending = [];
+    showState(state);
+    draw();
+  }
+  if (view.kind === "next" && outbox.length === 0) await refill(!usesKeys);
+}
+
+async function undo() {
+  const step = undoSteps.pop();
+  if (!step) return;
+  send(step.map(({ rows, was, isAudit }) => ({ rows, label: was, isAudit })));
+  const position = cards.findIndex(([row]) => row === step[0].rows[0]);
+  await move(position < 0 ? cursor : position);
+}
+
+const confirmCards = (some) => give(unconfirmed(some), (card) => facts.get(card).label);
+const giveNone = () => store.isLive && give(targets(), () => "");
+
+function chooseFor(some) {
+  if (some.length === 0 || some[0][0] < 0) return;
+  const { name, second } = facts.get(some[0]), names = [...new Set([second ?? classes[0], ...classes])];
+  const question = `The class of ${some.length > 1 ? `these ${some.length} cards` : name}`;
+  choose(question, names, (choice) => give(some.filter((card) => facts.has(card)), () => choice));
+}
+
+// Editing classes
+
+async function edit(request, next) {
+  await settled();
+  $("#progress").textContent = "Learning…";
+  try {
+    state = await store.edit(request);
+  } finally {
+    showHeader();
+  }
+  showError("");
+  undoSteps.length = 0; // they name classes that may be gone
+  await openView(next());
+}
+
+const classNamed = (text) =>
+  [(name) => name === text, (name) => loose(name) === loose(text)]
+    .map((fits) => state.classes.find(([name]) => fits(name))?.[0])
+    .find(Boolean);
+const galleryOf = (text) => (classNamed(text) ? { kind: "class", of: classNamed(text) } : { kind: "next" });
+
+function addClass() {
+  choose("The name of the new class", [], (name) => edit({ add: [name] }, () => galleryOf(name)));
+}
+
+function renameClass() {
+  const old = view.of, others = classes.filter((name) => name !== old);
+  choose(`A new name for “${old}”, or the class to merge it into`, others, (name) => {
+    if (others.includes(name) && !window.confirm(`Merge “${old}” into “${name}”? This cannot be undone.`)) return;
+    return edit({ rename: [[old, name]] }, () => {
+      if (!others.includes(name)) classes[classes.indexOf(old)] = name; // it keeps its digit
+      return galleryOf(name);
+    });
+  });
+}
+
+function dropClass() {
+  const question = `Drop “${view.of}” and the labels that it has? This cannot be undone.`;
+  if (window.confirm(question)) return edit({ drop: [view.of] }, () => ({ kind: "next" }));
+}
+
+function teachAudit() {
+  const question = "The model will learn the audit's answers, and a guarantee will need a new audit. Go on?";
+  if (window.confirm(question)) return edit({ teachAudit: true }, () => ({ kind: "next" }));
+}
