@@ -27,30 +27,27 @@ class PageAudit:
         self.predictions: Predictions | None = None  # for every item, while the model stays
 
     def cards(self, galleries: Galleries, n_more: int = 0) -> list[Card]:
-        n_run = len(self._run(galleries))
-        size = max(self.size or USUAL_SIZE, len(galleries.audit), n_run + (not self.covers_all))
-        self.size = size + n_more
-        untaught = (row for row in self._order if row not in galleries.taught)
-        return [[row] for row in islice(untaught, self.size)]
+        if n_more:
+            self.size = len(self._asked(galleries)) + n_more
+        return [[row] for row in self._asked(galleries)]
 
-    def summary(self, galleries: Galleries) -> dict[str, Any]:
-        """Score the model on the sample alone, which is quick."""
-        run = self._run(galleries) if self.covers_all else np.arange(0)
-        found: dict[str, Any] = {"nAnswers": len(galleries.audit), "size": len(run)}
-        if len(run):
-            model = galleries.model
-            codes = galleries.collection.pool.probabilities(model, run).argmax(axis=1)
-            pairs = zip(model.classes_[codes].tolist(), run.tolist(), strict=True)
-            audit = Audit.of(sum(name == galleries.audit[row] for name, row in pairs), len(run))
-            found["accuracy"] = [audit.accuracy, *audit.interval]
-        return found
-
-    def outlook(self, galleries: Galleries) -> dict[str, Any]:
-        """Say what `sort --accuracy` would, and how many more answers to offer."""
+    def summary(self, galleries: Galleries, with_certificate: bool) -> dict[str, Any]:
+        """An audit that is not done shows no score, lest one stop while that looks good."""
+        run = self._run(galleries)
+        is_done = 0 < len(run) == len(self._asked(galleries)) and self.covers_all
+        found = {"nAnswers": len(galleries.audit), "size": len(run), "isDone": is_done}
         if galleries.audit and not self.covers_all:
-            return {"text": "Items have come since the audit. Answer these to extend it to them."}
-        if len(run := self._run(galleries)) == 0:
-            return {"text": ""}
+            return found | {"text": "Items have come since the audit. Answer these to extend it."}
+        if not is_done:
+            return found
+        codes = galleries.collection.pool.probabilities(galleries.model, run).argmax(axis=1)
+        pairs = zip(galleries.model.classes_[codes].tolist(), run.tolist(), strict=True)
+        audit = Audit.of(sum(name == galleries.audit[row] for name, row in pairs), len(run))
+        certificate = self._certificate(galleries, run) if with_certificate else {}
+        return found | {"accuracy": [audit.accuracy, *audit.interval]} | certificate
+
+    def _certificate(self, galleries: Galleries, run: Ints) -> dict[str, Any]:
+        """Say what `sort --accuracy` would, and how many more answers to offer."""
         y = np.full(len(self._order), None)
         y[run] = [galleries.audit[row] for row in run.tolist()]
         try:
@@ -58,8 +55,15 @@ class PageAudit:
         except ValueError as refusal:
             return {"text": f"This audit is not valid: {refusal}."}
         certificate = Certificate.of(sample, _ACCURACY, LEVEL)
-        gap = " Answers after a skipped item do not count yet." * (len(run) < len(galleries.audit))
-        return {"text": f"{certificate}{gap}", "more": certificate.more_answers or _USUAL_STEP}
+        n_left = len(y) - len(galleries.taught) - len(run)
+        more = min(certificate.more_answers or _USUAL_STEP, n_left)
+        return {"text": str(certificate), "more": more}
+
+    def _asked(self, galleries: Galleries) -> list[int]:
+        """New items fall into the same order, and take at least one more answer."""
+        n_run = len(self._run(galleries)) + (not self.covers_all)
+        size = max(self.size or USUAL_SIZE, len(galleries.audit), n_run)
+        return list(islice((row for row in self._order if row not in galleries.taught), size))
 
     def _run(self, galleries: Galleries) -> Ints:
         return answered_run(self._order, galleries.audit, galleries.taught)

@@ -95,13 +95,10 @@ def make_app(sitting: Sitting, key: str, tickets: list[str]) -> Any:
 
 
 def _state(sitting: Sitting, request: Any) -> dict[str, Any]:
-    galleries, audit = sitting.galleries, sitting.audit
-    outlook = audit.outlook(galleries) if request.get("inAudit") else {}
+    galleries = sitting.galleries
+    audit = sitting.audit.summary(galleries, with_certificate=bool(request.get("inAudit")))
     n_answers = len(galleries.taught) + len(galleries.audit)
-    return galleries.overview() | {
-        "nAnswers": n_answers,
-        "audit": audit.summary(galleries) | outlook,
-    }
+    return galleries.overview() | {"nAnswers": n_answers, "audit": audit}
 
 
 def _gallery(sitting: Sitting, request: Any) -> dict[str, Any]:

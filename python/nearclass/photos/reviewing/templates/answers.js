@@ -1,6 +1,6 @@
 // Giving answers. A card shows as done only when the store has said that its answer is kept.
 const outbox = [], undoSteps = [];
-let sending = [], delivery = Promise.resolve(), usesKeys = true;
+let sending = [], delivery = Promise.resolve(), usesKeys = true, nTasks = 0;
 
 const isBusy = () => outbox.length + sending.length > 0;
 const settled = () => delivery;
@@ -18,11 +18,13 @@ function showError(text) {
 
 function guarded(action) {
   return async (...values) => {
+    document.body.ariaBusy = ++nTasks > 0;
     try {
       await action(...values);
     } catch (error) {
       showError(`That failed: ${error.message}.`);
     }
+    document.body.ariaBusy = --nTasks > 0;
   };
 }
 
@@ -48,7 +50,7 @@ async function give(some, labelOf) {
 function send(answers) {
   outbox.push(...answers);
   showHeader();
-  delivery = delivery.then(guarded(deliver));
+  delivery = guarded((earlier) => earlier.then(deliver))(delivery);
 }
 
 async function deliver() {

@@ -1,7 +1,7 @@
 // The open gallery. Only the cards that fit on the screen exist, however many it has.
 // Names only ever reach the page as text nodes, so none can become markup.
 const $ = (selector) => document.querySelector(selector);
-const CARD_WIDTH = 150, CARD_HEIGHT = data.hasPictures ? 185 : 100, MOST_PICTURES = 4;
+const CARD_WIDTH = 150, CARD_HEIGHT = data.hasPictures ? 200 : 100, WORDS_HEIGHT = 60, MOST_PICTURES = 4;
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -37,8 +37,9 @@ function onScreen() {
 
 function measure() {
   const { clientWidth, clientHeight, style } = $("#gallery");
-  const nRows = Math.max(1, Math.floor(clientHeight / CARD_HEIGHT));
-  nColumns = Math.max(1, Math.floor(clientWidth / CARD_WIDTH));
+  const nRows = Math.max(1, Math.floor(clientHeight / CARD_HEIGHT + 0.2));
+  const side = clientHeight / nRows - WORDS_HEIGHT; // of a square picture
+  nColumns = Math.max(1, Math.round(clientWidth / Math.max(side, CARD_WIDTH)));
   perScreen = nRows * nColumns;
   style.gridTemplate = `repeat(${nRows}, minmax(0, 1fr)) / repeat(${nColumns}, minmax(0, 1fr))`;
 }
@@ -49,13 +50,16 @@ async function openView(next) {
   selected.clear();
   draw();
   await settled();
-  showState(await store.state({ inAudit: inAudit() }));
+  showState(await store.state({}));
   measure();
   const groups = await groupsOf(next);
   if (view !== next) return;
   cards = groups.flat();
   groupEnds = groups.length > 1 ? groups.map((_, n) => groups.slice(0, n + 1).flat().length) : [];
-  if (inAudit()) cursor = await firstOpen(cards);
+  if (inAudit()) {
+    cursor = await firstOpen(cards);
+    showState(await store.state({ inAudit: true })); // whose size this has settled
+  }
   await show();
 }
 
@@ -130,13 +134,13 @@ function pictureOf(row) {
 function wordsOf(card) {
   const { label, confidence } = facts.get(card), answer = isSaving(card) ? savingOf(card) : answerOf(card);
   if (answer === null) return [label ?? "", label === undefined ? "" : `${Math.floor(100 * confidence)}%`];
-  return [answer || "None of these", isSaving(card) ? "saving…" : facts.get(card).isAudit ? "audit ✓" : "✓"];
+  return [answer || "None of these", isSaving(card) ? "saving…" : "✓"];
 }
 
 function cardNode(card) {
-  const { name, label, before, doubt, isNew } = facts.get(card), [title, status] = wordsOf(card);
+  const { name, label, before, doubt, isNew, isAudit } = facts.get(card), [title, status] = wordsOf(card);
   const isOpen = answerOf(card) === null && !isSaving(card), position = cards.indexOf(card);
-  const note = [isNew && "new", isOpen && (doubt || (before && `was ${before}`))].filter(Boolean).join(", ");
+  const notes = [isNew && "new", isOpen ? doubt || (before && `was ${before}`) : isAudit && "in the audit"];
   const line = (className, text) => element("p", { className, title: text }, text);
   const tool = (className, text, tip, action) =>
     button(text, clicked(card, action), { className, title: tip, ariaLabel: tip, tabIndex: -1 });
@@ -156,13 +160,13 @@ function cardNode(card) {
     {
       className: `card ${stage} ${position === cursor ? "current" : ""}`,
       role: "option", ariaSelected: String(selected.has(card)), tabIndex: position === cursor ? 0 : -1,
-      onclick: (event) => clickCard(event, position),
+      onclick: guarded((event) => clickCard(event, position)),
     },
     element("div", { className: "pictures" },
       ...(data.hasPictures && card[0] >= 0 ? card.slice(0, MOST_PICTURES).map(pictureOf) : [])),
     element("p", { className: "label", title }, element("b", {}, title), element("small", {}, status)),
     line("name", name),
-    line("note", note),
+    line("note", notes.filter(Boolean).join(", ")),
     element("div", { className: "tools" }, ...tools),
     card.length > 1 && tool("badge", `×${card.length}`, "Show these one by one", openBurst),
   );

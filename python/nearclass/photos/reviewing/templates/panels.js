@@ -32,7 +32,7 @@ function showState(next) {
 }
 
 function showHeader() {
-  const audited = state.audit?.accuracy, [share, low, high] = audited ?? state.accuracy;
+  const audited = state.audit?.isDone && state.audit.accuracy, [share, low, high] = audited ?? state.accuracy;
   const range = `${Math.floor(100 * low)}% to ${Math.ceil(100 * high)}%`;
   $("#size").textContent = counted(state.nItems, "item");
   $("#accuracy span").textContent = audited ? "Audited accuracy" : "Estimated accuracy";
@@ -54,8 +54,8 @@ function showHeader() {
 function advice() {
   if (state.probablyHurt) return "The labels show that adapting has probably hurt. Look at what it changed.";
   if (!store.isLive) return state.isAdapted ? "" : "The model is not adapted, so this is only its mean confidence.";
-  if (state.audit.size) return "With this audit, nearclass sort --accuracy and nearclass count can finish the job.";
-  if (state.audit.nAnswers) return "The audit does not cover every item yet. Open it, and answer what it asks.";
+  if (state.audit.isDone) return "With this audit, nearclass sort --accuracy and nearclass count can finish the job.";
+  if (state.audit.nAnswers) return "The audit is not finished. Answer all that it asks.";
   if (state.nLabels >= classes.length && state.accuracy[0] >= READY) {
     return "The model has probably learnt enough. Open the audit to make sure.";
   }
@@ -109,7 +109,7 @@ function showHeading() {
   if (store.isLive && view.kind === "class") {
     actions.push(action("rename", "Rename or merge…", renameClass), action("drop", "Drop…", dropClass));
   }
-  if (inAudit() && state?.audit.size >= cards.length && cards.length) {
+  if (inAudit() && state?.audit.isDone) {
     const more = state.audit.more;
     actions.push(more && action("audit-more", `Audit ${more} more`, () => openView({ kind: "audit", of: more })));
     actions.push(action("teach-audit", "Teach these, and audit anew…", teachAudit));
