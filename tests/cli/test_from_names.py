@@ -210,7 +210,7 @@ def test_mistakes_are_explained(cli, line, message):
 
 def test_an_accuracy_without_labels_is_called_a_guess_until_there_are_some(cli):
     for line in ("fit --names photos -o m.npz", "adapt m.npz photos -o m.npz"):
-        assert re.search("is a guess.*nearclass suggest", cli(line).err)
+        assert re.search("is a guess.*nearclass review", cli(line).err)
     asked = cli("suggest m.npz photos -n 2").column("item")
     Path("few.csv").write_text("item,label\n" + "".join(f"{i},{Path(i).parent}\n" for i in asked))
     assert "calibrated on 2 labels" in cli("update m.npz photos --labels few.csv -o m.npz").err
