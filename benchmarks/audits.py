@@ -12,10 +12,11 @@ import numpy as np
 from scipy.stats import binomtest
 
 import nearclass as nc
+from nearclass.engine.accuracy import likely_range
 from nearclass.trust.random_sample import Predictions, RandomSample
 
 from .embeddings import Array, print_table
-from .jobs import learning_curve, read_jobs
+from .jobs import BUDGETS, learning_curve, read_jobs
 from .shift_data import read_domain
 
 DRAWS = 200
@@ -72,9 +73,21 @@ def jobs(root: Path) -> Iterator[tuple[str, Array]]:
         yield f"The jobs after 40 labels, a sample of {size}", np.mean(rows, axis=0)
 
 
+def header_range(root: Path) -> list[Any]:
+    """Say how often the review page's range holds the accuracy, from 10 to 80 labels."""
+    found = []
+    for job in read_jobs(root):
+        curve = learning_curve(job.model().adapt(job.X), job.X, job.y, job.y)[1:] / 100
+        for n_labels, (accuracy, estimate) in zip(BUDGETS[1:], curve, strict=True):
+            low, high = likely_range(estimate, n_labels)
+            found.append([np.floor(100 * low) <= 100 * accuracy <= np.ceil(100 * high), high - low])
+    return list(100 * np.mean(found, axis=0))
+
+
 if __name__ == "__main__":
     data = Path(sys.argv[1])
     columns = ["Accuracy", "Accepted", "Broken", "Covered", "Width"]
     print_table(
         ["Model and sample", *columns], [[n, *row] for n, row in (*office(data), *jobs(data))]
     )
+    print_table(["The header's range holds", "Its width"], [header_range(data)])

@@ -23,9 +23,25 @@ def until(condition, seconds=60):
     raise AssertionError("waited in vain")
 
 
-class Server:
+class Calls:
     """The calls that the page makes."""
 
+    def __init__(self, call):
+        self.call = call
+
+    def answer(self, rows, label, **flags):
+        rows = rows if isinstance(rows, list) else [rows]
+        return self.call("answer", answers=[{"rows": rows, "label": label, **flags}])
+
+    def rows(self, kind, of=None):
+        groups = self.call("gallery", kind=kind, of=of)["groups"]
+        return [row for group in groups for card in group for row in card]
+
+    def card(self, row, **request):
+        return self.call("cards", rows=[row], **request)["cards"][0]
+
+
+class Server(Calls):
     def __init__(self, address, process=None):
         self.address, self.process = address, process
 
@@ -33,9 +49,6 @@ class Server:
         body, headers = json.dumps(request).encode(), {"Content-Type": "application/json"}
         with fetch(Request(self.address + name, body, headers)) as response:
             return json.load(response)
-
-    def answer(self, row, label, **flags):
-        return self.call("answer", answers=[{"rows": [row], "label": label, **flags}])
 
 
 @contextmanager

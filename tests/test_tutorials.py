@@ -33,6 +33,17 @@ def accept_the_guesses(table):
     table.write_text("item,label\n" + "".join(f"{row['item']},{row['guess']}\n" for row in rows))
 
 
+def answer_everything(start, *_):
+    """Stand in for the person at the page: correct one photo, and agree with the rest."""
+    with (sitting := start()).turn():
+        sitting.answer(np.array([1]), "metal", is_audit=False, is_new=False)
+        sitting.commit()
+        for card in sitting.audit.cards(sitting.galleries):
+            guess = sitting.galleries.describe(rows := np.array(card))[0]["label"]
+            sitting.answer(rows, guess, is_audit=True, is_new=False)
+        sitting.commit()
+
+
 def follow(page, stand_ins=()):
     """Run a page's commands and Python; return the labels that each of the two arrived at."""
     text, names = (DOCS / page).read_text(encoding="utf-8"), {}
@@ -45,11 +56,8 @@ def follow(page, stand_ins=()):
             assert main(shlex.split(line.removeprefix("nearclass "))) == 0, line
             if line.startswith("nearclass suggest"):
                 accept_the_guesses(Path(line.split()[-1]))
-            if line.startswith("nearclass review"):
-                saved = re.findall(r"corrections-[\d-]+\.csv", text)[0]
-                Path(saved).write_text("item,label\nIMG_0001.jpg,metal\n")
     with Path("predictions.csv").open() as file:
-        return [row["label"] for row in csv.DictReader(file)], names["labels"].tolist()
+        return [row["label"] for row in csv.DictReader(file)], list(names["labels"])
 
 
 def test_the_names_tutorial(monkeypatch):
@@ -62,6 +70,7 @@ def test_the_names_tutorial(monkeypatch):
     for n, path in enumerate(nc.io.list_images(write_domain(Path("made"), 3, seed=1)).paths):
         shutil.copy(path, f"photos/IMG_{n:04}.jpg")
     Path("classes.csv").write_text("class,description\nglass,a jar\npaper,a box\nmetal,a can\n")
+    monkeypatch.setattr("nearclass.photos.reviewing.serve", answer_everything)
     stand_ins = [(DEFAULT_TEXT_MODEL, network), (DEFAULT_MODEL, second)]
     from_commands, from_python = follow("tutorial-names.md", stand_ins)
     assert from_commands == from_python

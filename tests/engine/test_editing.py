@@ -112,6 +112,8 @@ def test_a_model_may_lose_every_class_that_it_was_fitted_on(job):
     y = np.array([name * 2 if isinstance(name, str) else name + 50 for name in y.tolist()])
     model = edited(model.partial_fit(X[some], y[some]), drop=names)
     assert model.score(X, y) > 0.7
+    assert str(getattr(model.adapt(X), "adaptation_", model.check_))
+    assert model.score(X, y) > 0.7
 
 
 def test_a_withdrawn_label_leaves_no_trace(job):

@@ -6,6 +6,7 @@ import nearclass as nc
 from nearclass.features import DeepFeatures, ImageClassifier
 from toy_images import PATTERNS, write_domain
 from toy_names import write_clip
+from toy_reviews import Job
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +56,13 @@ def chromium():
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
         yield browser
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch, no_waiting):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def job(here):
+    return Job()

@@ -21,7 +21,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--random",
         action="store_true",
-        help="draw them at random instead, to measure accuracy with `evaluate --labels`",
+        help="draw them at random instead, as the --labels of `evaluate`, `count` and `sort`",
     )
     parser.add_argument("--seed", type=int, default=0, help="decides --random (default: 0)")
     overwriting.add_table_output(parser)
@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
     from nearclass.cli.inputs import Input, Model
     from nearclass.io.csv_output import csv_text
+    from nearclass.photos.draws import note_draw
     from nearclass.trust.predictions import rank_classes, worth_labelling
     from nearclass.trust.taught import taught_positions
 
@@ -44,11 +45,13 @@ def run(args: argparse.Namespace) -> None:
     data = Input.open(args.unlabelled, files.reading_options(args), model)
     batch = data.usable_batch(model)
     if args.random:  # without guesses, which would sway the person who labels
-        if len(taught := taught_positions(model.classifier, batch.features)):
+        if len(taught := taught_positions(model.classifier, batch.features, exactly=True)):
             common.say(f"Left out {len(taught):,} items that the model was taught")
         others = np.delete(batch.usable, taught)
         sample = np.random.default_rng(args.seed).permutation(others)[: args.n]
         common.emit(csv_text(["item", "label"], ([data.items[n], ""] for n in sample)), args.output)
+        if model.answers:
+            note_draw(model.answers, data.content, sample)
         return
     chosen = worth_labelling(model.classifier, batch.features, args.n)
     probabilities = model.classifier.predict_proba(batch.features)[chosen]

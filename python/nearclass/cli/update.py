@@ -9,7 +9,7 @@ from nearclass.cli import common, files, overwriting
 from nearclass.cli.common import say
 
 if TYPE_CHECKING:
-    from nearclass.photos.inputs import Labelled, Model
+    from nearclass.photos.inputs import Input, Labelled, Model
 
 
 def add_parser(subparsers: Any) -> None:
@@ -65,11 +65,13 @@ def run(args: argparse.Namespace) -> None:
         data = args.labelled and Input.open(args.labelled, options, model, args.labels)
         given = [data.labelled_part()] if data else []
         overwriting.check_labels_last(args, given, model.classifier)
-        _update(model, given[0] if given else None, args)
+        _update(model, data, given[0] if given else None, args)
         model.save(args.output)
 
 
-def _update(model: "Model", given: "Labelled | None", args: argparse.Namespace) -> None:
+def _update(
+    model: "Model", whole: "Input", given: "Labelled | None", args: argparse.Namespace
+) -> None:
     from nearclass._checks import some_of
     from nearclass.core.estimator import is_adapted
     from nearclass.photos.editing import split_rename
@@ -80,7 +82,9 @@ def _update(model: "Model", given: "Labelled | None", args: argparse.Namespace) 
     rename = dict(pairs := [split_rename(text, known) for text in args.rename])
     if len(rename) < len(set(pairs)):
         raise ValueError("--rename gives a class two names")
-    lesson = given and Lesson(given[0].content, given[1], meant_classes(*given, known))
+    lesson = given and Lesson(
+        whole.content, given[0].content, given[1], meant_classes(*given, known)
+    )
     with given[0].workers(model) if given else nullcontext():
         problems, n_audited = update_model(
             model, lesson, args.new_class, rename, args.drop, common.show_progress()

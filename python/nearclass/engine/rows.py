@@ -82,9 +82,9 @@ class RowLearner(Learner):
     @property
     def adaptation_(self: Model) -> AdaptationReport:
         report, labelled = self._report, self._labelled
-        if len(report.classes) != len(labelled.homes):  # `add_classes` came since
-            return report
         kept = labelled.homes != DROPPED
+        if len(report.classes) != len(kept) or not kept.any():  # `add_classes` makes it longer
+            return report
         classes = labelled.classes[labelled.homes[kept]]
         return replace(
             report, classes=classes, shares=report.shares[kept], moves=report.moves[kept]

@@ -25,6 +25,7 @@ from nearclass.io.tables.totals import without_totals
 
 _PATH_AND_LABEL = re.compile(r"(.+?\.[a-zA-Z]\w{1,3})\s+(.+)")
 _NAME_AND_LABEL = re.compile(r"(\S*\d\S*)\s+(.+)")
+_MODELS_COLUMNS = ("second_guess", "confidence", "learnt")
 _NO = ("", "0", "no", "false")
 
 
@@ -33,7 +34,7 @@ class LabelFile:
     """`items` is None if the labels go by order, and a label is None where it is blank.
 
     `new_classes` are the labels that the review page marked as such. `is_chosen` marks a table
-    whose items a model picked, which is so no random sample.
+    whose items or labels a model chose, which is so no random sample.
     """
 
     path: Path
@@ -79,7 +80,8 @@ def labels_from(source: Any) -> LabelFile:
     heading = "'item'" if all(isinstance(item, str) for item in items) else heading
     is_blank = is_missing(np.array(labels, dtype=object))
     texts = ["" if blank else str(label) for label, blank in zip(labels, is_blank, strict=True)]
-    return LabelFile(Path("labels"), [*map(str, items)], as_labels(texts), Reading(item=heading))
+    file = LabelFile(Path("labels"), [*map(str, items)], as_labels(texts), Reading(item=heading))
+    return replace(file, is_chosen=any(name in source for name in _MODELS_COLUMNS))
 
 
 def labels_in(path: Path, options: Options) -> LabelFile:
@@ -107,7 +109,7 @@ def labels_in(path: Path, options: Options) -> LabelFile:
     }
     reading = replace(roles.reading(), ignored={})
     reading = reading if roles.label else replace(reading, label="one-hot columns")
-    is_chosen = bool(table.find("second_guess") or table.find("learnt"))
+    is_chosen = any(table.find(name) for name in _MODELS_COLUMNS)
     return LabelFile(path, roles.item and _paths(roles), labels, reading, frozenset(new), is_chosen)
 
 

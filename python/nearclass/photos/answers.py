@@ -1,7 +1,9 @@
 """The table beside a model that keeps a person's answers, each under its item's fingerprint."""
 
 import hashlib
+import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from nearclass._checks import some_of
 from nearclass._spool import release_pages
 from nearclass.core.statistics import chunks
-from nearclass.io import FeatureSet
+from nearclass.io import FeatureSet, ImageFolder
 from nearclass.io.atomic import any_private, write_text
 from nearclass.io.csv_output import as_read_back, csv_text, unescaped
 from nearclass.io.item_names import Data
+from nearclass.io.joins import select_items
 from nearclass.io.names import loose
 from nearclass.io.tables import open_rows
 from nearclass.photos.digests import digest_if_readable
@@ -62,7 +66,24 @@ class Answers:
         """Return None if it names no class. In the audit, "none" lapses when a class is added."""
         if none := _NONE_OF.fullmatch(answer.label):
             return None if answer.is_audit and int(none[1]) < len(self.classes) else NO_CLASS
-        return self._exact.get(answer.label, self._similar.get(loose(answer.label)))
+        other = NO_CLASS if loose(answer.label) == "unknown" else None
+        return self._exact.get(answer.label, self._similar.get(loose(answer.label), other))
+
+    def warn_of_slips(self) -> None:
+        slips = [
+            f"{answer.item}: {answer.label}"
+            for key, answer in self.rows.items()
+            if answer.label and not _NONE_OF.fullmatch(answer.label)
+            if self.class_of(answer) is None or key.startswith(" ")
+        ]
+        if slips:
+            message = f"these rows of {self.path} lack a class or a fingerprint, and do not count"
+            warnings.warn(f"{message}: {some_of(slips)}", stacklevel=3)
+
+    def copy_for(self, model: Path) -> "Answers":
+        other = Answers(model, self.classes)
+        other.rows = {key: row for key, row in other.rows.items() if row.is_audit} | self.rows
+        return other
 
     def located(self, row_of: Mapping[str, int], is_audit: bool) -> dict[int, Any]:
         """Return the class of each item that has an answer of this kind, by its row."""
@@ -93,7 +114,7 @@ class Answers:
                 self.rows[key] = replace(answer, label=spelt(new), learnt=learnt)
             elif old is NO_CLASS or (old is not None and answer.is_audit):
                 self.rows[key] = replace(answer, label=f"none of {n_kept} classes")
-            elif old is not None:
+            elif old is not None or _NONE_OF.fullmatch(answer.label):  # which has lapsed
                 del self.rows[key]
 
     def write(self) -> None:
@@ -146,6 +167,25 @@ def fingerprints(data: Data) -> list[str]:
     return keys
 
 
+def fingerprints_of(part: Data, whole: Data) -> list[str]:
+    """Return those of some items, reading only the other files that could be their copies."""
+
+    def size(path: Path) -> int | None:
+        return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113 (never raises)
+
+    if isinstance(part, ImageFolder) and isinstance(whole, ImageFolder):
+        sizes = set(map(size, part.paths))
+        whole = select_items(
+            whole, [n for n, path in enumerate(whole.paths) if size(path) in sizes]
+        )
+    key_of = dict(zip(whole.items, fingerprints(whole), strict=True))
+    return (
+        [key_of[item] for item in part.items]
+        if len(key_of) == len(whole.items)
+        else fingerprints(part)
+    )
+
+
 def _row_digests(features: Any) -> Iterator[str]:
     for part in chunks(len(features)):
         for row in features[part]:
@@ -155,7 +195,11 @@ def _row_digests(features: Any) -> Iterator[str]:
 
 def _read(path: Path) -> Iterator[tuple[str, Answer]]:
     (_, header), *rows = open_rows(path, None).first(None).items() or [(1, list(_HEADER))]
+    header += [""] * (max((len(cells) for _, cells in rows), default=0) - len(header))
     header = [loose(name) if loose(name) in _HEADER else name for name in header]
+    header = [
+        h if h and h not in header[:n] else f"{h or 'column'} {n + 1}" for n, h in enumerate(header)
+    ]
     if missing := [name for name in _HEADER if name not in header]:
         raise ValueError(
             f"{path} is where the model's answers are kept, but it lacks the column "

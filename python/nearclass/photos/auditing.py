@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from nearclass.io.options import Options
 from nearclass.photos.answers import Answers, fingerprints
 from nearclass.photos.arrivals import Arrivals
 from nearclass.photos.data import listed_problems, open_data
+from nearclass.photos.draws import DRAW, check_draw, skipping
 from nearclass.photos.inputs import Model
 from nearclass.photos.pieces import map_pieces
 from nearclass.photos.verdicts import Judge
@@ -28,7 +28,6 @@ from nearclass.trust.random_sample import Predictions, RandomSample
 LEVEL = 0.95  # of the commands' promises
 
 _AUDIT = "run `nearclass review MODEL INPUT --audit 60` and answer the items that it shows"
-_DRAW = "draw one with `nearclass suggest --random`"
 
 
 class Sampled(NamedTuple):
@@ -94,7 +93,7 @@ def sampled(
     if file is None and not (answers and any(row.is_audit for row in answers.rows.values())):
         raise ValueError(
             f"this needs a random sample of {origin(data)}, and the model has no audit: {_AUDIT}. "
-            f"Or {_DRAW}, fill it in, and give it with --labels"
+            f"Or {DRAW}, fill it in, and give it with --labels"
         )
     y = _from_table(data, file, options, classifier.classes_.tolist()) if file else []
     pieces = list(map_pieces(_predict, classifier, data, classifier, model.extractor, progress))
@@ -105,6 +104,7 @@ def sampled(
     predictions = Predictions(*map(np.concatenate, columns))
     usable = np.concatenate([positions for positions, *_ in pieces])
     if file:
+        check_draw(answers, data, file, y, usable)
         y = [y[position] for position in usable]
     else:
         assert answers
@@ -131,6 +131,7 @@ def _predict(classifier: Any, piece: Extraction) -> tuple[Ints, dict[int, str], 
 
 def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], dict[int, Any]]:
     """Return the sample's labels, and the other answers by their rows."""
+    answers.warn_of_slips()
     every_key = fingerprints(data)
     keys = [every_key[position] for position in usable]
     if (is_later := Arrivals.read(answers.model).are_unaudited(keys)).any():
@@ -153,13 +154,12 @@ def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], 
 
 def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any]) -> list[Any]:
     if file.is_chosen:
-        raise ValueError(f"{file.path} lists items that were chosen, and no random sample: {_DRAW}")
+        raise ValueError(
+            f"{file.path} holds the model's choices, so it is no random sample: {DRAW}"
+        )
     filled = [n for n, label in enumerate(file.labels) if label is not None]
     if filled and filled[-1] >= len(filled) and len(file.labels) < len(data.items):
-        raise ValueError(
-            f"{file.path} has blanks among its labels, and skipping items biases a sample: "
-            "fill them in, with 'unknown' for an item of no class"
-        )
+        raise ValueError(skipping(file))
     y = joined_labels(data, file, options)
     given = list(dict.fromkeys(label for label in y if label is not None))
     spelling = dict(zip(given, as_old_or_new_classes(given, classes), strict=True))
@@ -168,22 +168,4 @@ def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any
             f"these labels of {file.path} are not among the classes: {some_of(slips, 20)}. "
             "Correct them, or write 'unknown' for an item of no class"
         )
-    _refuse_later_images(data, file, y)
     return [spelling.get(label) for label in y]
-
-
-def _refuse_later_images(data: Data, file: LabelFile, y: list[Any]) -> None:
-    """A table does not say what it was drawn from, but the files' dates tell."""
-    is_later = np.zeros(len(y), dtype=bool)
-    if data.paths and file.path.is_file():
-        written = file.path.stat().st_ctime_ns
-        for n, path in enumerate(data.paths):
-            with suppress(OSError):
-                is_later[n] = path.stat().st_ctime_ns > written
-    # Where the sample's own images are later too, all were copied together.
-    if is_later.any() and not any(y[n] is not None for n in np.flatnonzero(is_later)):
-        raise ValueError(
-            f"{is_later.sum():,} images of {origin(data)} are newer than {file.path}, so that "
-            f"sample says nothing of them: {some_of(np.array(data.items)[is_later], 3)}. "
-            f"For a new one, {_DRAW}; if they are not new, save the table again"
-        )

@@ -25,7 +25,7 @@ def edit_classes(
     names = _new_names(classes, rename or {}, drop)
     taken = {loose(name) for name in names.values() if name is not None}
     added = [*{loose(name): _checked(name) for name in add if loose(name) not in taken}.values()]
-    if isinstance(next(name for name in [*names.values(), ""] if name is not None), str):
+    if isinstance(next(name for name in [*names.values(), *classes] if name is not None), str):
         added = list(map(str, added))
     elif words := [name for name in added if not loose(name).isdecimal()]:
         raise ValueError(

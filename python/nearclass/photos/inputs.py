@@ -23,6 +23,7 @@ from nearclass.photos.data import batch_of, open_data, parts_of
 from nearclass.photos.listener import Listener
 from nearclass.photos.teaching import folder_classes
 from nearclass.store.model_file import load, save
+from nearclass.trust.taught import taught_positions
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
@@ -54,28 +55,33 @@ class Model:
         return cls(classifier, extractor, Answers(path, classifier.classes_.tolist()))
 
     def save(self, path: Path) -> None:
-        """Write the model and then its answers, which join any that are there."""
-        answers = self.answers if self.answers and self.answers.path.exists() else None
-        if answers and path.resolve() != answers.model.resolve():
-            old, answers = answers, Answers(path, answers.classes)
-            answers.rows |= old.rows
+        """Write the model, and then any answers. Of those that are there, only an audit's stay."""
+        own = self.answers if self.answers and self.answers.path.exists() else None
+        answers = (
+            own if own is None or path.resolve() == own.model.resolve() else own.copy_for(path)
+        )
         save(self.as_estimator(), path)
-        if answers and self.answers and path.is_file():
+        if own and answers and path.is_file():
             answers.write()
-            if answers is not self.answers:
-                Arrivals.read(self.answers.model).write(path)
+            if answers is not own:
+                Arrivals.read(own.model).write(path)
 
     def unlearnt(self, data: Data) -> dict[int, Any]:
-        """Return the classes that a person gave and the model has not learnt, by position.
+        """Return the classes that a person gave and the model lacks, by position. None is no class.
 
-        Those are the audit's, and any that were changed in the table. None is no class.
+        Those are the audit's, any that were changed in the table, and all after a new `fit`.
         """
-        if not (answers := self.answers):
+        if not ((answers := self.answers) and answers.rows):
             return {}
-        rows = {k: answers.class_of(a) for k, a in answers.rows.items() if a.label != a.learnt}
-        keys = fingerprints(data) if rows else []
-        found = ((n, rows[key]) for n, key in enumerate(keys) if rows.get(key) is not None)
-        return {position: None if name is NO_CLASS else name for position, name in found}
+        answers.warn_of_slips()
+        rows = {n: answers.rows[k] for n, k in enumerate(fingerprints(data)) if k in answers.rows}
+        if learnt := [n for n, answer in rows.items() if answer.label == answer.learnt]:
+            batch = batch_of(select_items(data, learnt), self.classifier, self.extractor, False)
+            if len(batch.usable):
+                for n in batch.usable[taught_positions(self.classifier, batch.features, True)]:
+                    del rows[learnt[n]]
+        names = {n: name for n, row in rows.items() if (name := answers.class_of(row)) is not None}
+        return {n: None if name is NO_CLASS else name for n, name in names.items()}
 
     def as_estimator(self) -> Any:
         if self.extractor is None:

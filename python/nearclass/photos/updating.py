@@ -6,13 +6,15 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearclass.core.estimator import Can, kind_of
 from nearclass.io.item_names import Data, origin
 from nearclass.io.joins import joined_labels, select_items
 from nearclass.io.label_files import labels_from
 from nearclass.io.names import loose
 from nearclass.io.options import Options
-from nearclass.photos.answers import fingerprints
+from nearclass.photos.answers import fingerprints_of
 from nearclass.photos.data import batch_of, listed_problems, open_data, set_scale
 from nearclass.photos.editing import edit_classes
 from nearclass.photos.inputs import Model, path_of
@@ -21,8 +23,9 @@ from nearclass.photos.teaching import checked_labels, folder_classes
 
 
 class Lesson(NamedTuple):
-    """A label for every item, and the labels among them that are `meant` to be new classes."""
+    """A label for each item of a part of the `whole`. Some are `meant` to be new classes."""
 
+    whole: Data
     data: Data
     labels: list[Any]
     meant: Collection[Any]
@@ -56,13 +59,16 @@ def update(
         rename: From a class to its new name. One name for two classes merges them.
         drop: Classes to remove, with their labels.
     """
-    named, drop = ([names] if isinstance(names, str) else names for names in (new_classes, drop))
+    named, drop = (
+        list(n) if np.iterable(n) and not isinstance(n, str) else [n] for n in (new_classes, drop)
+    )
+    rename = {} if rename is None else dict(rename)
     with locked(path, lambda: None) if (path := path_of(model)) else nullcontext():
         parts = Model.of(model)
         if Can.UPDATE not in kind_of(parts.classifier).can:
             raise TypeError(f"a {type(parts.classifier).__name__} cannot be updated: fit it again")
         lesson = None if images is None and labels is None else _lesson(parts, images, labels)
-        problems, _ = update_model(parts, lesson, named, rename or {}, drop, progress)
+        problems, _ = update_model(parts, lesson, named, rename, drop, progress)
         if path:
             parts.save(path)
     if lesson and problems:
@@ -92,18 +98,18 @@ def update_model(
         current = set(map(loose, [*classes, *new_classes]))
         labels = [n if loose(n) in current else former.get(loose(n), n) for n in lesson.labels]
         labels = checked_labels(labels, classes, [*lesson.meant, *new_classes])
-        updated = _teach(draft, lesson.data, labels, progress)
+        updated = _teach(draft, lesson._replace(labels=labels), progress)
     for part, new in ((model.classifier, draft.classifier), (model.extractor, draft.extractor)):
         if part is not None and new is not None:
             part._records = new._records
     return updated
 
 
-def _teach(model: Model, data: Data, labels: list[Any], progress: bool) -> Updated:
+def _teach(model: Model, lesson: Lesson, progress: bool) -> Updated:
     """The model never learns from the audit, so a label for one of its items goes there."""
-    classifier, answers = model.classifier, model.answers
+    classifier, answers, (whole, data, labels, _) = model.classifier, model.answers, lesson
     set_scale(model.extractor, [data])
-    keys = fingerprints(data) if answers and answers.path.exists() else []
+    keys = fingerprints_of(data, whole) if answers and answers.path.exists() else []
     audited = answers.located({key: n for n, key in enumerate(keys)}, True) if answers else {}
     others, problems = [n for n in range(len(labels)) if n not in audited], {}
     if others:
@@ -130,6 +136,8 @@ def _lesson(model: Model, images: Any, labels: Any) -> Lesson:
     given = joined_labels(data, file, Options()) if file else data.labels or []
     if not (kept := [position for position, label in enumerate(given) if label is not None]):
         raise ValueError(f"{file.path if file else origin(data)} has no labels filled in")
-    data, given = select_items(data, kept), [given[position] for position in kept]
+    part, given = select_items(data, kept), [given[position] for position in kept]
     classes = model.classifier.classes_.tolist()
-    return Lesson(data, given, file.new_classes if file else folder_classes(data, given, classes))
+    return Lesson(
+        data, part, given, file.new_classes if file else folder_classes(part, given, classes)
+    )

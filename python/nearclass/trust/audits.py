@@ -8,7 +8,8 @@ import numpy as np
 from scipy.stats import binomtest
 
 from nearclass._checks import check_number, some_of
-from nearclass.core.labels import as_labels, is_missing
+from nearclass.core.labels import is_missing
+from nearclass.trust.random_sample import sample_labels
 from nearclass.trust.taught import on_features, taught_positions
 
 
@@ -55,7 +56,7 @@ def audit(model: Any, X: Any, y: Any, *, level: float = 0.95, **options: Any) ->
     level = check_number(level, "level", 0.5, 0.9999)
     model, X = on_features(model, X)
     predicted = np.asarray(model.predict(X, **options))
-    labels = as_labels(y, len(predicted))
+    labels = sample_labels(y, len(predicted), model.classes_)
     given = ~is_missing(labels)
     if not set(labels[given].tolist()) & set(model.classes_.tolist()):
         raise ValueError(f"y has no label among the model's classes: {some_of(model.classes_)}")

@@ -8,6 +8,7 @@ the whole walk errs no more often than one test does.
 import math
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,9 @@ class Certificate:
         if n_passed := test.longest_run(errors, claimed):
             accepted[pool[: np.append(places, len(pool))[n_passed]]] = True
         more, expected = test.outlook(errors, claimed, len(pool))
-        return cls(accepted & is_right, accuracy, level, len(places), more, expected)
+        return cls(
+            accepted & is_right, accuracy, level, int(sample.is_sampled.sum()), more, expected
+        )
 
     def warn_if_too_small(self) -> None:
         if self.more_answers and self.n_sampled < least_sample(self.accuracy, self.level):
@@ -71,8 +74,9 @@ class Certificate:
             f"{100 * self.accuracy:g}% of those are right, with {100 * self.level:g}% confidence."
         )
         if self.more_answers:
+            more = f"{self.more_answers:,} more answer{'s' * (self.more_answers > 1)}"
             return (
-                f"{text} If {self.more_answers:,} more answers in the sample went like these, "
+                f"{text} If {more} in the sample went like these, "
                 f"{self.expected:.0%} of the unlabelled items would be accepted."
             )
         advice = " A larger sample would add little: teach the model more, or ask for less."
@@ -114,9 +118,7 @@ class _Test:
 
         Up to each of them, `errors` counts the mistakes and `claimed` is the model's own rate.
         """
-        sizes, risk = np.arange(1, len(errors) + 1), 1 - self.accuracy
-        allowed = binom.ppf(1 - self.level, sizes, risk)
-        allowed -= binom.cdf(allowed, sizes, risk) > 1 - self.level
+        sizes, allowed = np.arange(1, len(errors) + 1), _allowed_errors(self, len(errors))
         # Between the sizes that allow one more mistake, a test could only end the walk early.
         steps = np.flatnonzero((np.diff(allowed, prepend=-1) > 0) | (sizes == len(errors)))
         if len(steps) == 0:
@@ -143,3 +145,11 @@ class _Test:
             return 0, now
         enough = np.argmax(shares - now >= 0.8 * (shares.max() - now))
         return int(sizes[enough] - n), float(shares[enough])
+
+
+@lru_cache
+def _allowed_errors(test: _Test, most: int) -> Floats:
+    """Return how many mistakes a run of each size may have, or -1 if it is too short to pass."""
+    sizes, risk = np.arange(1, most + 1), 1 - test.accuracy
+    allowed = binom.ppf(1 - test.level, sizes, risk)
+    return allowed - (binom.cdf(allowed, sizes, risk) > 1 - test.level)

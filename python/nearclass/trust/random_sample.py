@@ -63,7 +63,7 @@ class RandomSample:
     def checked(cls, classes: Labels, predictions: Predictions, y: Any) -> "RandomSample":
         """Refuse labels that can be seen to be no random sample."""
         codes, confidences, is_taught, is_like_taught = predictions
-        labels = as_labels([None] * len(codes) if y is None else y, len(codes))
+        labels = sample_labels([None] * len(codes) if y is None else y, len(codes), classes)
         truths = truths_of(labels, classes)
         is_given = truths != UNLABELLED
         if not is_given.any():
@@ -72,20 +72,21 @@ class RandomSample:
             raise ValueError(f"no label is among the model's classes: {some_of(classes)}")
         n_learnt, n_given = (is_given & is_taught).sum(), is_given.sum()
         chance = hypergeom.sf(n_learnt - 1, len(codes), is_taught.sum(), n_given)
-        if chance < _TOO_UNLIKELY or not (is_given & ~is_like_taught).any():
+        if chance < _TOO_UNLIKELY or not (is_given & ~is_taught).any():
             raise ValueError(
                 f"the model was taught {n_learnt:,} of the sample's {n_given:,} items, "
                 f"so it is no test: {_DRAW}"
             )
         inside, outside = (confidences[side & ~is_like_taught] for side in (is_given, ~is_given))
-        if len(outside) and ks_2samp(inside, outside, method="asymp").pvalue < _TOO_UNLIKELY:
+        if (
+            min(len(inside), len(outside)) > 1
+            and ks_2samp(inside, outside, method="asymp").pvalue < _TOO_UNLIKELY
+        ):
             raise ValueError(
                 f"the sample is not random: the model's mean confidence is {inside.mean():.1%} "
                 f"on it, and {outside.mean():.1%} on the other items. Instead, {_DRAW}"
             )
-        # Near copies are tested like any item, unless they were left out of the draw.
-        is_known = is_taught if (is_given & is_like_taught & ~is_taught).any() else is_like_taught
-        return cls(classes, codes, confidences, truths, is_known)
+        return cls(classes, codes, confidences, truths, is_taught)
 
     @property
     def is_sampled(self) -> Mask:
@@ -95,6 +96,18 @@ class RandomSample:
     def best_codes(self) -> Ints:
         """The person's label where there is one, and else the model's."""
         return np.where(self.truths == UNLABELLED, self.codes, self.truths)
+
+
+def sample_labels(y: Any, n_items: int, classes: Labels) -> Labels:
+    """Return the labels with None for each mark of none. Refuse one that misspells a class."""
+    labels, names = as_labels(y, n_items).astype(object), set(classes.tolist())
+    labels[is_missing(labels)] = None
+    others = {name: str(name).strip().casefold() for name in set(labels.tolist()) - names - {None}}
+    spellings = {str(name).strip().casefold() for name in names}
+    if slips := sorted(str(name) for name, text in others.items() if text in spellings):
+        raise ValueError(f"y must spell these as the model's classes_ does: {some_of(slips)}")
+    labels[[others.get(name) in ("", "-1", "-1.0") for name in labels.tolist()]] = None
+    return labels
 
 
 def truths_of(labels: Labels, classes: Labels) -> Ints:

@@ -61,9 +61,18 @@ class PageAudit:
 
     def _asked(self, galleries: Galleries) -> list[int]:
         """New items fall into the same order, and take at least one more answer."""
-        n_run = len(self._run(galleries)) + (not self.covers_all)
-        size = max(self.size or USUAL_SIZE, len(galleries.audit), n_run)
-        return list(islice((row for row in self._order if row not in galleries.taught), size))
+
+        def first(n: int) -> list[int]:
+            return list(islice((row for row in self._order if row not in galleries.taught), n))
+
+        if self.size is None:  # enough to close an earlier audit's gaps, unless they dwarf it
+            ends = (
+                n + 1
+                for n, row in enumerate(first(3 * len(galleries.audit)))
+                if row in galleries.audit
+            )
+            self.size = max([USUAL_SIZE, *ends])
+        return first(max(self.size, len(self._run(galleries)) + (not self.covers_all)))
 
     def _run(self, galleries: Galleries) -> Ints:
         return answered_run(self._order, galleries.audit, galleries.taught)

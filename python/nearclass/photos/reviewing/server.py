@@ -7,6 +7,7 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def serve(
         if browser:  # other users can read a browser's command line, so this works only once
             opening = (f"{address}/{ticket}/",)
             threading.Thread(target=webbrowser.open, args=opening, daemon=True).start()
-        server.run()  # until it is interrupted
+        with closing(server):
+            server.run()  # until it is interrupted
 
 
 def make_app(sitting: Sitting, key: str, tickets: list[str]) -> Any:

@@ -2,7 +2,6 @@
 
 import copy
 import threading
-import warnings
 from collections.abc import Collection as Many
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Ints, some_of
+from nearclass._checks import Ints
 from nearclass.core.estimator import Can
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import NamedRows
@@ -55,10 +54,7 @@ class Sitting:
         self._lock, self._data, self._arrivals = threading.Lock(), data, Arrivals([])
         self._saved_records = self.model.classifier._records
         with self.turn():
-            answers = self._answers
-            if odd := {a.label for a in answers.rows.values() if answers.class_of(a) is None}:
-                message = f"the answers in {answers.path} with these labels name no class"
-                warnings.warn(f"{message}, and do not count: {some_of(sorted(odd))}", stacklevel=2)
+            self._answers.warn_of_slips()
 
     @contextmanager
     def turn(self) -> Iterator[None]:

@@ -32,7 +32,7 @@ function showState(next) {
 }
 
 function showHeader() {
-  const audited = state.audit?.isDone && state.audit.accuracy, [share, low, high] = audited ?? state.accuracy;
+  const audited = state.audit?.isDone && state.audit.accuracy, [share, low, high] = audited || state.accuracy;
   const range = `${Math.floor(100 * low)}% to ${Math.ceil(100 * high)}%`;
   $("#size").textContent = counted(state.nItems, "item");
   $("#accuracy span").textContent = audited ? "Audited accuracy" : "Estimated accuracy";
