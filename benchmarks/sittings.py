@@ -31,7 +31,7 @@ def sitting(browser: Any, folder: Path, path: Path) -> list[Any]:
     X = model.extractor_.transform(photos.paths)
 
     def text(selector: str) -> str:
-        script = "return !document.querySelector('[aria-busy=true]') && document.querySelector(arguments[0])"
+        script = "return document.body.ariaBusy === 'false' && document.querySelector(arguments[0])"
         wait = WebDriverWait(browser, 60, 0.02)
         return wait.until(lambda _: browser.execute_script(script, selector)).get_attribute(
             "textContent"

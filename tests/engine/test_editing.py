@@ -158,3 +158,10 @@ def test_an_edit_that_cannot_be_made_changes_nothing():
     assert model.predict_proba(X).shape[1] == 6
     with pytest.raises(ValueError, match="rows of its attributes"):
         edited(problem("zero-shot")[1], drop=[0])
+
+
+def test_a_merged_class_does_not_win_the_items_of_an_unsure_model():
+    X, _ = toy_embeddings()
+    model = nc.NameClassifier(TEXTS, logit_scale=1).fit()
+    expected = [name.replace("metal", "glass") for name in model.predict(X).tolist()]
+    assert edited(model, {"metal": "glass"}).predict(X).tolist() == expected

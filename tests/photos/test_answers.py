@@ -37,6 +37,7 @@ def test_an_answer_is_given_listed_changed_and_withdrawn(job):
     assert table() == {"0003.png": ("wood", "no"), "0040.png": ("paper", "no")}
     assert (job.taught(), page.rows("answers")) == ({3: "wood", 40: "paper"}, [40, 3])
     page.answer(3, "metal")
+    assert page.rows("answers") == [3, 40]
     page.answer(40, None)
     assert (table(), job.taught()) == ({"0003.png": ("metal", "no")}, {3: "metal"})
     page.answer(3, "")

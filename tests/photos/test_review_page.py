@@ -72,9 +72,10 @@ def test_a_sitting_teaches_audits_and_ends_with_a_guarantee(live):
     assert "a guess" in page.text("#accuracy")
     first = rows_of(page)
     for _ in range(12):
-        (row,) = rows_of(page, ".current")
+        row, *firm = rows_of(page, ".card:not(.done, .tentative)")
         page.give(job.y[row])
-        assert (row in rows_of(page, ".done"), job.taught()[row]) == (True, job.y[row])
+        assert rows_of(page, ".card:not(.done)")[: len(firm)] == firm
+        assert (row in rows_of(page, ".card:not(.done)"), job.taught()[row]) == (False, job.y[row])
     assert rows_of(page) != first
     assert "by 12 labels" in page.text("#accuracy")
     assert nc.load("model.npz").score(job.X, job.y) > 0.95
@@ -106,11 +107,15 @@ def test_many_cards_are_answered_at_once_and_undone(live, job):
     page.press(ENTER, shift=True)
     assert job.taught() == dict.fromkeys(rows, "glass") | {rows[1]: "metal"}
     assert not set(rows_of(page)) & set(rows)
+    page.browser.execute_script("confirmedAt = performance.now() + 1e4")  # as in a double click
+    page.click("#confirm-page")
+    assert len(job.taught()) == len(rows)
 
     page.open("Answers")
     first, second = rows_of(page)[:2]
     page.press("3" + DELETE)
     assert (job.taught()[first], second in job.taught()) == ("paper", False)
+    assert page.text(".current .label b") in TEXTS
 
     page.open("wood")
     page.press("m")
@@ -130,9 +135,11 @@ def test_a_burst_is_one_card_and_its_picture_can_be_enlarged(live):
         page.press(PAGE_DOWN)
     assert page.text(".badge") == "×6"
     page.click(".card:has(.badge) .name")
+    page.click(".card:not(.current) input")  # the picture in sight gets the answer, and not this
+    page.browser.execute_script("cursor = cards.findIndex((card) => card.length > 1)")
     page.press(SPACE)
     assert until(lambda: page.all("#viewer img")[0].get_property("naturalWidth")) == 600
-    page.press(ESCAPE + "2")
+    page.press("2" + ESCAPE)
     assert set(nc.load("model.npz").predict(job.X[:6])) == {"metal"}
     page.open("Answers")
     page.press("b")
@@ -168,6 +175,21 @@ def test_classes_are_edited_and_keep_their_digits(live, job):
     page.agree("#drop")
     assert nc.load("model.npz").classes_.tolist() == ["bone", *list(TEXTS)[1:5]]
     assert table() == {}
+
+
+def test_edits_from_elsewhere_move_no_digit_and_no_old_guess_undoes_them(live, job):
+    page = live()
+    gone = page.text(".current .label b")
+    first, *others = (name for name in TEXTS if name != gone)
+    digits = dict(zip(page.texts("#labels span"), page.texts("#labels kbd"), strict=True))
+    nc.photos.update("model.npz", drop=gone)
+    page.press(ENTER)
+    nc.photos.update("model.npz", rename={first: "zinc"})
+    page.press(digits[others[0]] + digits[others[-1]] + digits[first])
+    assert list(job.taught().values()) == [others[0], others[-1], "zinc"]
+    assert nc.load("model.npz").classes_.tolist() == [*others, "zinc"]
+    assert "1 answer could not be saved" in page.text("#error")
+    assert all("400" in entry["message"] for entry in page.browser.get_log("browser"))
 
 
 def test_with_more_than_ten_classes_each_has_two_digits(live, job):

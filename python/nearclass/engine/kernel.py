@@ -7,7 +7,7 @@ import numpy as np
 
 from nearclass._checks import Floats
 from nearclass.core.statistics import squared_lengths
-from nearclass.engine.labelled import Labelled
+from nearclass.engine.labelled import DROPPED, Labelled
 
 DECAY = 0.4  # of the Gaussian kernel, for each root of the number of classes
 
@@ -35,14 +35,17 @@ class Inputs:
         return Inputs(*(values[items] for values in vars(self).values()))
 
     def among(self, labelled: Labelled) -> "Inputs":
-        """Go from the fitted classes to a person's. What a dropped class had is not known."""
-        has_home = np.isin(np.arange(len(labelled.classes)), labelled.homes)
-        priors = labelled.summed(self.priors) + 1e-300 * (has_home | ~has_home.any())
-        kept = priors.sum(axis=1)
-        known = self.known if labelled.has_new_classes else 1.0
+        """Go from the fitted classes to a person's. What a dropped class had is not known.
+
+        A merged class has the larger of its priors: with their sum it would win all unsure items.
+        """
+        priors = np.zeros((len(self.priors), len(labelled.classes) + 1))
+        np.maximum.at(priors.T, labelled.homes, self.priors.T + 1e-300)
+        priors = priors[:, :-1] + 1e-300 * (labelled.homes == DROPPED).all()
         # Never 0, so that such an item's other classes keep their order.
-        known = known * kept.clip(_LEAST_KEPT, 1)
-        return replace(self, priors=priors / kept[:, None], known=known)
+        kept = labelled.summed(self.priors).sum(axis=1).clip(_LEAST_KEPT, 1)
+        known = kept * (self.known if labelled.has_new_classes else 1.0)
+        return replace(self, priors=priors / priors.sum(axis=1, keepdims=True), known=known)
 
     def kernel(self, other: "Inputs", scale: float) -> Floats:
         # In float64, or a tight collection's distances would be lost to rounding.

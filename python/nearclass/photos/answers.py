@@ -64,7 +64,7 @@ class Answers:
 
     def class_of(self, answer: Answer) -> Any:
         """Return None if it names no class. In the audit, "none" lapses when a class is added."""
-        if none := _NONE_OF.fullmatch(answer.label):
+        if answer.label not in self._exact and (none := _NONE_OF.fullmatch(answer.label)):
             return None if answer.is_audit and int(none[1]) < len(self.classes) else NO_CLASS
         other = NO_CLASS if loose(answer.label) == "unknown" else None
         return self._exact.get(answer.label, self._similar.get(loose(answer.label), other))
@@ -93,7 +93,7 @@ class Answers:
 
     def give(self, key: str, item: str, name: Any, is_audit: bool = False) -> None:
         """Record an item's class. It stays the audit's, or the model's, if it has an answer."""
-        old = self.rows.get(key, Answer("", ""))
+        old = self.rows.pop(key, Answer("", ""))  # so that the latest is last
         is_audit = is_audit if self.class_of(old) is None else old.is_audit
         time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         label = f"none of {len(self.classes)} classes" if name is NO_CLASS else spelt(name)

@@ -83,6 +83,7 @@ class Galleries:
     model: Any
     taught: Mapping[int, Any] = field(default_factory=dict)
     audit: Mapping[int, Any] = field(default_factory=dict)
+    latest_first: Ints = field(default_factory=lambda: np.arange(0))
     new_rows: Ints = field(default_factory=lambda: np.arange(0))
 
     def overview(self) -> dict[str, Any]:
@@ -117,7 +118,7 @@ class Galleries:
         """Return the cards in groups, of which each starts a page."""
         model, pool = self.model, self.collection.pool
         if kind == "answers":
-            return [self._cards(np.array([*self.audit, *self.taught][::-1], dtype=np.int64))]
+            return [self._cards(self.latest_first)]
         if kind == "like":
             rows = np.argsort(-(pool.inputs.points @ pool.inputs.points[of]), kind="stable")
             rows = rows[self._are_free(rows) & (rows != of)][:_MOST_ALIKE]

@@ -164,7 +164,9 @@ class Sitting:
         taught, audit = (self._answers.located(self._row_of, kind) for kind in (False, True))
         self._pool()
         model = copy.copy(self.model.classifier)
-        self.galleries = Galleries(self.collection, model, taught, audit, self._new_rows)
+        rows = map(self._row_of.get, reversed(self._answers.rows))
+        latest = np.array([row for row in rows if row in taught or row in audit], dtype=np.int64)
+        self.galleries = Galleries(self.collection, model, taught, audit, latest, self._new_rows)
         if is_model_new:
             self.audit.predictions = None
 

@@ -1,6 +1,7 @@
 // Giving answers. A card shows as done only when the store has said that its answer is kept.
 const outbox = [], undoSteps = [];
-let sending = [], delivery = Promise.resolve(), usesKeys = true, nTasks = 0;
+let sending = [], delivery = Promise.resolve(), nTasks = 0, nLost = 0, confirmedAt = -Infinity;
+const DOUBLE_CLICK = 600; // milliseconds
 
 const isBusy = () => outbox.length + sending.length > 0;
 const settled = () => delivery;
@@ -9,10 +10,13 @@ const isSaving = (card) => pendingOf(card) !== undefined;
 const savingOf = (card) => pendingOf(card).label;
 const unconfirmed = (some) =>
   some.filter((card) => facts.get(card).label !== undefined && answerOf(card) === null && !isSaving(card));
-const targets = () => onScreen().filter((card) => (selected.size ? selected.has(card) : card === cards[cursor]));
+const targets = () =>
+  onScreen().filter((card) => (selected.size && !$("#viewer").open ? selected.has(card) : card === cards[cursor]));
 const groupOnScreen = () => (selected.size ? targets() : unconfirmed(onScreen()));
 
+// It stays until it is dismissed, since later answers may well succeed.
 function showError(text) {
+  if (!text) nLost = 0;
   Object.assign($("#error"), { textContent: text, hidden: !text });
 }
 
@@ -28,13 +32,14 @@ function guarded(action) {
   };
 }
 
-async function give(some, labelOf) {
+async function give(some, labelOf, mayBeNew = false) {
+  if (cards[cursor] && !facts.has(cards[cursor])) return showError("A key came before its card, and was ignored.");
   some = some.filter(([row]) => row >= 0);
   if (some.length === 0) return;
   const step = some.map((card) => ({
     rows: card,
     label: labelOf(card),
-    isNew: Boolean(labelOf(card)) && !classes.includes(labelOf(card)),
+    isNew: mayBeNew && !classes.includes(labelOf(card)),
     isAudit: facts.get(card).isAudit || inAudit(),
     was: isSaving(card) ? savingOf(card) : answerOf(card),
   }));
@@ -56,23 +61,26 @@ function send(answers) {
 async function deliver() {
   if (outbox.length === 0) return;
   sending = outbox.splice(0);
-  try {
-    state = await store.answer({ answers: sending, inAudit: inAudit() });
-    for (const { rows, label, isAudit } of sending) {
-      const shown = onScreen().find((card) => card[0] === rows[0]);
-      if (shown) Object.assign(facts.get(shown), { answer: label, isAudit: isAudit && label !== null });
-    }
-    showError("");
-  } catch (error) {
-    const lost = sending;
-    undoSteps.splice(0, Infinity, ...undoSteps.filter((step) => !lost.includes(step[0])));
-    return showError(`${counted(lost.length, "answer")} could not be saved: ${error.message}.`);
-  } finally {
-    sending = [];
-    showState(state);
-    draw();
+  const reply = await Promise.resolve(store.answer({ answers: sending, inAudit: inAudit() })).catch((error) => error);
+  await released();
+  const sent = sending.splice(0);
+  if (reply instanceof Error) {
+    undoSteps.splice(0, Infinity, ...undoSteps.filter((step) => !sent.includes(step[0])));
+    showError(`${counted((nLost += sent.length), "answer")} could not be saved: ${reply.message}.`);
+    showState(await store.state({ inAudit: inAudit() }).catch(() => state));
+    return draw();
   }
-  if (view.kind === "next" && outbox.length === 0) await refill(!usesKeys);
+  for (const { rows, label, isAudit } of sent) {
+    const shown = onScreen().find((card) => card[0] === rows[0]);
+    if (shown) Object.assign(facts.get(shown), { answer: label, isAudit });
+  }
+  for (const card of onScreen()) { // one that came with its answer came without a guess
+    const { label, answer, isAudit } = facts.get(card);
+    if (label === undefined && answer === null && !isAudit) facts.delete(card);
+  }
+  showState(reply);
+  await show();
+  if (view.kind === "next" && outbox.length === 0) await refill(!document.body.classList.contains("keys"));
 }
 
 async function undo() {
@@ -84,13 +92,20 @@ async function undo() {
 }
 
 const confirmCards = (some) => give(unconfirmed(some), (card) => facts.get(card).label);
+
+function confirmScreen() {
+  if (performance.now() < confirmedAt + DOUBLE_CLICK) return; // nobody has seen the next screen yet
+  confirmedAt = performance.now();
+  return confirmCards(onScreen());
+}
+
 const giveNone = () => store.isLive && give(targets(), () => "");
 
 function chooseFor(some) {
   if (some.length === 0 || some[0][0] < 0) return;
   const { name, second } = facts.get(some[0]), names = [...new Set([second ?? classes[0], ...classes])];
   const question = `The class of ${some.length > 1 ? `these ${some.length} cards` : name}`;
-  choose(question, names, (choice) => give(some.filter((card) => facts.has(card)), () => choice));
+  choose(question, names, (choice) => give(some.filter((card) => facts.has(card)), () => choice, true));
 }
 
 // Editing classes
@@ -103,7 +118,6 @@ async function edit(request, next) {
   } finally {
     showHeader();
   }
-  showError("");
   undoSteps.length = 0; // they name classes that may be gone
   await openView(next());
 }
@@ -122,10 +136,7 @@ function renameClass() {
   const old = view.of, others = classes.filter((name) => name !== old);
   choose(`A new name for “${old}”, or the class to merge it into`, others, (name) => {
     if (others.includes(name) && !window.confirm(`Merge “${old}” into “${name}”? This cannot be undone.`)) return;
-    return edit({ rename: [[old, name]] }, () => {
-      if (!others.includes(name)) classes[classes.indexOf(old)] = name; // it keeps its digit
-      return galleryOf(name);
-    });
+    return edit({ rename: [[old, name]] }, () => galleryOf(name));
   });
 }
 

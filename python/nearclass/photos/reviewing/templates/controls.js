@@ -1,9 +1,13 @@
 // The keyboard and the mouse.
-let typedDigits = "";
+let typedDigits = "", press = null;
+
+// Replacing a button while it is pressed would swallow the click.
+const released = () => press;
 
 const current = () => (facts.has(cards[cursor]) && cards[cursor][0] >= 0 ? cards[cursor] : null);
 const step = (by) => move(Math.min(Math.min(cursor, cards.length) + by, cards.length - 1));
-const aside = (kind, of) => openView({ kind, of, back: view.back ?? view });
+const aside = (kind, of) => openView({ kind, of, back: view.back ?? [view, view.kind === "next" ? 0 : cursor] });
+const goBack = () => openView(...view.back);
 const moreLikeThis = () => store.isLive && !inAudit() && current() && aside("like", current()[0]);
 const openBurst = () => current()?.length > 1 && aside("burst", current());
 
@@ -36,6 +40,7 @@ function enlarge() {
 function clicked(card, action) {
   return guarded((event) => {
     event.stopPropagation();
+    if (event.detail > 1 && action !== toggle) return; // the second click would land on Withdraw
     cursor = cards.indexOf(card);
     return action();
   });
@@ -60,9 +65,9 @@ function turnGallery(by) {
 function typeDigit(digit) {
   typedDigits += digit;
   if (typedDigits.length < digitsOf(0).length) return ($("#progress").textContent = `Class ${typedDigits}…`);
-  const name = classes.find((_, n) => digitsOf(n) === typedDigits);
+  const name = slots.find((_, n) => digitsOf(n) === typedDigits);
   typedDigits = "";
-  return name === undefined ? showHeader() : give(targets(), () => name);
+  return name ? give(targets(), () => name) : showHeader();
 }
 
 const arrows = { arrowleft: () => -1, arrowright: () => 1, arrowup: () => -nColumns, arrowdown: () => nColumns };
@@ -71,7 +76,7 @@ const moves = {
   pagedown: () => screenAt(cursor).end < cards.length && move(screenAt(cursor).end),
 };
 const commands = {
-  enter: ({ shiftKey }) => confirmCards(shiftKey ? onScreen() : targets()),
+  enter: ({ shiftKey }) => (shiftKey ? confirmScreen() : confirmCards(targets())),
   g: () => give(unconfirmed(targets()), (card) => facts.get(card).second),
   c: () => chooseFor(targets()),
   "-": giveNone,
@@ -85,8 +90,8 @@ const commands = {
   b: openBurst,
   n: () => turnGallery(1),
   p: () => turnGallery(-1),
-  s: () => store.save && showState(store.save()),
-  escape: () => ($("#viewer").open ? enlarge() : (selected.clear(), draw())),
+  s: () => store.save && (showState(store.save()), draw()),
+  escape: () => ($("#viewer").open ? enlarge() : view.back && !selected.size ? goBack() : (selected.clear(), draw())),
 };
 const chooserKeys = {
   arrowup: () => highlight(highlighted - 1),
@@ -111,10 +116,18 @@ document.onkeydown = (event) => {
   const action = actionOf(event);
   if (!action) return;
   event.preventDefault();
-  usesKeys = true;
+  document.body.classList.add("keys");
   guarded(action)(event);
 };
-document.onpointerdown = () => void (usesKeys = false);
+document.onpointerdown = () => {
+  document.body.classList.remove("keys");
+  typedDigits = "";
+  press = new Promise((resolve) => {
+    document.onpointerup = () => setTimeout(resolve);
+    setTimeout(resolve, 1000);
+  });
+};
+$("#error").onclick = () => showError("");
 $("#chooser input").oninput = findChoices;
 $("#viewer button").onclick = enlarge;
 $("#viewer").onclose = draw;
@@ -123,13 +136,17 @@ $("#previous").onclick = guarded(moves.pageup);
 $("#next").onclick = guarded(moves.pagedown);
 $("#select-page").onclick = selectAll;
 $("#undo").onclick = guarded(undo);
-$("#confirm-page").onclick = guarded(() => confirmCards(onScreen()));
+$("#confirm-page").onclick = guarded(confirmScreen);
 window.onresize = guarded(() => (measure(), move(cursor)));
 window.onbeforeunload = (event) => {
   if (isBusy() || (!store.isLive && state.nAnswers && !state.savedAs)) event.preventDefault();
 };
 // Another tab or a command may have changed the model meanwhile.
-window.onfocus = guarded(async () => isBusy() || showState(await store.state({ inAudit: inAudit() })));
+window.onfocus = guarded(async () => {
+  const fresh = await store.state({ inAudit: inAudit() });
+  await released();
+  if (!isBusy()) showState(fresh);
+});
 
 document.body.classList.toggle("file", !store.isLive);
 $("#save").hidden = store.isLive;

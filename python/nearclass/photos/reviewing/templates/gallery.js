@@ -2,6 +2,7 @@
 // Names only ever reach the page as text nodes, so none can become markup.
 const $ = (selector) => document.querySelector(selector);
 const CARD_WIDTH = 150, CARD_HEIGHT = data.hasPictures ? 200 : 100, WORDS_HEIGHT = 60, MOST_PICTURES = 4;
+const FIRM_CARDS = 3; // of the queue: a person looks ahead. The later ones are faded, and may change.
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -44,7 +45,7 @@ function measure() {
   style.gridTemplate = `repeat(${nRows}, minmax(0, 1fr)) / repeat(${nColumns}, minmax(0, 1fr))`;
 }
 
-async function openView(next) {
+async function openView(next, position = 0) {
   view = next;
   [cards, groupEnds, cursor] = [[], [], 0];
   selected.clear();
@@ -56,6 +57,7 @@ async function openView(next) {
   if (view !== next) return;
   cards = groups.flat();
   groupEnds = groups.length > 1 ? groups.map((_, n) => groups.slice(0, n + 1).flat().length) : [];
+  cursor = Math.max(0, Math.min(position, cards.length - 1));
   if (inAudit()) {
     cursor = await firstOpen(cards);
     showState(await store.state({ inAudit: true })); // whose size this has settled
@@ -86,7 +88,9 @@ async function show() {
   const turn = ++showings, { start, end } = screenAt(cursor);
   const wanted = cards.slice(start, end), missing = wanted.filter((card) => !facts.has(card));
   if (missing.length) {
+    draw(); // so that no card stays in sight which a key would not answer
     const found = await factsOf(missing);
+    await released();
     if (turn !== showings) return;
     missing.forEach((card, n) => facts.set(card, found[n]));
   }
@@ -100,7 +104,7 @@ async function refill(keepsScreen) {
   const opened = view, screen = () => screenAt(cursor);
   const kept = () => {
     const touched = cards.findLastIndex((c) => selected.has(c) || answerOf(c) !== null || isSaving(c));
-    return cards.slice(0, Math.max(cursor + 1, touched + 1, keepsScreen ? screen().end : 0));
+    return cards.slice(0, Math.max(cursor + FIRM_CARDS, touched + 1, keepsScreen ? screen().end : 0));
   };
   const fresh = await store.queue({ n: perScreen + 1, asked: kept().map(([row]) => row) });
   if (view !== opened) return;
@@ -154,7 +158,8 @@ function cardNode(card) {
     isOpen && label !== undefined && tool("confirm", "✓", "Confirm", () => confirmCards([card])),
     !isOpen && tool("withdraw", "✕", "Withdraw", () => give([card], () => null)),
   ];
-  const stage = isSaving(card) ? "saving" : isOpen ? "" : "done";
+  const mayChange = view.kind === "next" && position >= cursor + FIRM_CARDS && !selected.has(card);
+  const stage = isSaving(card) ? "saving" : !isOpen ? "done" : mayChange ? "tentative" : "";
   return element(
     "div",
     {

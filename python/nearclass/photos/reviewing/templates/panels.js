@@ -15,17 +15,22 @@ const GALLERIES = {
 const READY = 0.95; // the estimate from which an audit is worth its answers
 
 let state = null;
-let classes = []; // in the order of their digits, which a new class does not shift
+let classes = [];
+// The class of each digit, or null. No edit, in any tab, moves a class to another digit.
+let slots = store.isLive ? JSON.parse(sessionStorage.getItem(location.pathname) ?? "[]") : [];
 
 const number = (value) => value.toLocaleString("en");
 const counted = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const digitsOf = (n) =>
-  classes.length <= 10 ? String((n + 1) % 10) : String(n + 1).padStart(String(classes.length).length, "0");
+  slots.length <= 10 ? String((n + 1) % 10) : String(n + 1).padStart(String(slots.length).length, "0");
 
 function showState(next) {
   state = next;
-  const names = state.classes.map(([name]) => name);
-  classes = [...new Set([...classes.filter((name) => names.includes(name)), ...names])];
+  const names = state.classes.map(([name]) => name), come = names.filter((name) => !slots.includes(name));
+  const isRename = come.length === 1 && slots.filter((name) => name && !names.includes(name)).length === 1;
+  slots = slots.map((name) => (names.includes(name) ? name : name && isRename ? come.pop() : null)).concat(come);
+  if (store.isLive) sessionStorage.setItem(location.pathname, JSON.stringify(slots));
+  classes = slots.filter(Boolean);
   showHeader();
   showNavigation();
   showLabels();
@@ -96,7 +101,7 @@ function showLabels() {
   const chip = (key, text, action) =>
     element("button", { title: text, onclick: guarded(action) }, element("kbd", {}, key), element("span", {}, text));
   $("#labels").replaceChildren(
-    ...classes.map((name, n) => chip(digitsOf(n), name, () => give(targets(), () => name))),
+    ...classes.map((name) => chip(digitsOf(slots.indexOf(name)), name, () => give(targets(), () => name))),
     chip("C", "Other…", () => chooseFor(targets())),
     ...(store.isLive ? [chip("-", "None of these", giveNone)] : []),
   );
@@ -105,7 +110,7 @@ function showLabels() {
 function showHeading() {
   const { start, end, group } = screenAt(cursor), isGroup = group >= 0 && group < groupEnds.length - 1;
   const action = (id, text, task) => button(text, guarded(task), { id });
-  const actions = [isGroup && action("name-group", "Name this group…", () => chooseFor(groupOnScreen()))];
+  const actions = [isGroup && groupOnScreen().length && action("name-group", "Name this group…", () => chooseFor(groupOnScreen()))];
   if (store.isLive && view.kind === "class") {
     actions.push(action("rename", "Rename or merge…", renameClass), action("drop", "Drop…", dropClass));
   }
@@ -114,7 +119,7 @@ function showHeading() {
     actions.push(more && action("audit-more", `Audit ${more} more`, () => openView({ kind: "audit", of: more })));
     actions.push(action("teach-audit", "Teach these, and audit anew…", teachAudit));
   }
-  if (view.back) actions.push(action("back", "Back", () => openView(view.back)));
+  if (view.back) actions.push(action("back", "Back", goBack));
   $("h2").textContent = titleOf(view) + (isGroup ? `: group ${group + 1} of ${groupEnds.length - 1}` : "");
   $("#hint").textContent = (inAudit() && state?.audit.text) || (GALLERIES[view.kind]?.[1] ?? "");
   $("#actions").replaceChildren(...actions.filter(Boolean));
