@@ -50,6 +50,7 @@ def test_the_model_never_learns_from_the_audit_nor_shows_its_guess(job):
     rows = page.rows("audit")
     assert page.card(rows[0], inAudit=True) == {"name": job.items[rows[0]], "isNew": False}
     job.audit(10, page)
+    page.answer(rows[0], None)
     page.answer(rows[0], "wood")  # as from another gallery
     assert Path("model.npz").read_bytes() == before
     assert {audit for _, audit in table().values()} == {"yes"}

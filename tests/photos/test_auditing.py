@@ -40,6 +40,10 @@ def test_the_pages_audit_finishes_the_job(job, cli):
     assert all(10 < int(row["low"]) < 25 < int(row["high"]) < 40 for row in counted.rows)
     assert "-o-" in counted.err
     assert Path("counts.png").read_bytes().startswith(b"\x89PNG")
+    for _ in range(2):
+        cli(f"{BOTH[0]} -o counts.csv")
+    assert Path("counts.csv").read_text() == counted.out
+    assert "filled in" in cli(f"{BOTH[0]} -o model.answers.csv", code=1).err
     low = nc.photos.count("model.npz", "photos.npz").low.tolist()
     assert low == list(map(int, counted.column("low")))
 

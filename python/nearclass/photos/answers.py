@@ -92,9 +92,9 @@ class Answers:
         return {row: name for row, name in found if name is not None}
 
     def give(self, key: str, item: str, name: Any, is_audit: bool = False) -> None:
-        """Record an item's class. It stays the audit's, or the model's, if it has an answer."""
+        """Record an item's class. What was the audit's stays so, or its mistakes could be taught."""
         old = self.rows.pop(key, Answer("", ""))  # so that the latest is last
-        is_audit = is_audit if self.class_of(old) is None else old.is_audit
+        is_audit = old.is_audit or (is_audit and self.class_of(old) is None)
         time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         label = f"none of {len(self.classes)} classes" if name is NO_CLASS else spelt(name)
         self.rows[key] = replace(old, item=spelt(item), label=label, is_audit=is_audit, time=time)
@@ -114,8 +114,10 @@ class Answers:
                 self.rows[key] = replace(answer, label=spelt(new), learnt=learnt)
             elif old is NO_CLASS or (old is not None and answer.is_audit):
                 self.rows[key] = replace(answer, label=f"none of {n_kept} classes")
-            elif old is not None or _NONE_OF.fullmatch(answer.label):  # which has lapsed
+            elif old is not None:
                 del self.rows[key]
+            elif _NONE_OF.fullmatch(answer.label):  # which has lapsed, and must not revive
+                self.rows[key] = replace(answer, label="")
 
     def write(self) -> None:
         if not (self.rows or self.path.exists()):
@@ -202,7 +204,7 @@ def _read(path: Path) -> Iterator[tuple[str, Answer]]:
     ]
     if missing := [name for name in _HEADER if name not in header]:
         raise ValueError(
-            f"{path} is where the model's answers are kept, but it lacks the column "
+            f"{path} is where the model's answers are kept, but its first row lacks the column "
             f"{missing[0]!r}: put that back, or move the file away"
         )
     for line, cells in rows:

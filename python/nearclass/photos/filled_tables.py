@@ -12,6 +12,7 @@ from nearclass.io.tables import open_rows
 _PREDICTIONS = re.compile(r"item,label,confidence,note(,label_\d+,confidence_\d+)*\n")
 _CONFIDENCE = re.compile(r"(\d\.\d{4})?")
 _SUGGESTED = {"", *map(loose, ("item", "guess", "second_guess"))}
+_COUNTS = ["class", "estimate", "low", "high", "predicted"]
 _ROWS_ABOVE_HEADER = 20
 
 
@@ -21,7 +22,8 @@ def is_filled_table(path: Path) -> bool:
         return False
     with suppress(ValueError), closing(open_rows(path, None).stream()) as rows:
         for line, cells in rows:
-            keys = list(map(loose, cells))
+            if (keys := list(map(loose, cells))) == _COUNTS:
+                break
             if not {"item", *headings.LABELS}.isdisjoint(keys):
                 theirs = [n for n, key in enumerate(keys) if _is_theirs(key, keys)]
                 return any(row[n].strip() for _, row in rows for n in theirs if n < len(row))

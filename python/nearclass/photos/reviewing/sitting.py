@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from nearclass._checks import Ints
 from nearclass.core.estimator import Can
@@ -48,7 +49,7 @@ class Sitting:
         every_key = fingerprints(data)
         self._keys = [every_key[position] for position in batch.usable]
         self._row_of = {key: row for row, key in enumerate(self._keys)}
-        self.collection = Collection.of(data, batch.problems, self._pools())
+        self.collection = Collection.of(data, batch.problems, self._pools(progress))
         self.audit = PageAudit(self._keys, n_audit)
         self._pooled = copy.copy(self.model.classifier)
         self._lock, self._data, self._arrivals = threading.Lock(), data, Arrivals([])
@@ -171,13 +172,16 @@ class Sitting:
             self.audit.predictions = None
 
     def _withdraw(self) -> None:
-        """The model forgets a label that is now blank or no class. A blank also loses its row."""
+        """The model forgets a label that is now blank or no class. A blank loses its row too.
+
+        The audit keeps its blank rows, so that those items are not taught instead.
+        """
         answers, learnt = self._answers, []
         for key, answer in list(answers.rows.items()):
             if key in self._row_of and (not answer.label or answers.class_of(answer) is NO_CLASS):
                 learnt += [self._row_of[key]] * bool(answer.learnt)
                 answers.mark_learnt(key, "")
-                if not answer.label:
+                if not (answer.label or answer.is_audit):
                     del answers.rows[key]
         if learnt:
             self._keeping_classes(self.model.classifier._forget, np.array(learnt))
@@ -211,11 +215,10 @@ class Sitting:
             self._pooled = copy.copy(self.model.classifier)
         return self.collection.pool
 
-    def _pools(self) -> Iterator[Pool]:
-        rows = np.arange(self._n_items)
-        return (
-            Pool.of(self.model.classifier, self._features_at(rows[p])) for p in chunks(len(rows))
-        )
+    def _pools(self, progress: bool = False) -> Iterator[Pool]:
+        rows, parts = np.arange(self._n_items), chunks(self._n_items)
+        for part in tqdm(parts, "guesses", disable=not progress or len(parts) < 2):
+            yield Pool.of(self.model.classifier, self._features_at(rows[part]))
 
     def _features_at(self, rows: Ints) -> Any:
         features = self._features

@@ -41,7 +41,7 @@ function showHeader() {
   const range = `${Math.floor(100 * low)}% to ${Math.ceil(100 * high)}%`;
   $("#size").textContent = counted(state.nItems, "item");
   $("#accuracy span").textContent = audited ? "Audited accuracy" : "Estimated accuracy";
-  $("#accuracy b").textContent = `${Math.round(100 * share)}%`;
+  $("#accuracy b").textContent = `${Math.min(Math.round(100 * share), share > 1 - 1e-9 ? 100 : 99)}%`;
   $("#accuracy small").textContent = audited
     ? `${range}, by ${number(state.audit.size)} random answers`
     : state.nLabels ? `likely ${range}, by ${counted(state.nLabels, "label")}` : "a guess, made without labels";
