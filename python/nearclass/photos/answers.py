@@ -92,7 +92,7 @@ class Answers:
         return {row: name for row, name in found if name is not None}
 
     def give(self, key: str, item: str, name: Any, is_audit: bool = False) -> None:
-        """Record an item's class. What was the audit's stays so, or its mistakes could be taught."""
+        """Record an item's class. The audit's items stay so, or its mistakes could be taught."""
         old = self.rows.pop(key, Answer("", ""))  # so that the latest is last
         is_audit = old.is_audit or (is_audit and self.class_of(old) is None)
         time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
