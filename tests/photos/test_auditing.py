@@ -95,6 +95,7 @@ def test_a_skipped_item_ends_the_sample(job, cli):
     rows = job.audit(60, page)
     page.answer(rows[40], None)
     assert "only 40 answers count" in cli(BOTH[0]).err
+    assert job.sit(10).rows("audit") == rows
     page.answer(rows[0], None)
     assert "no answer for its first item" in cli(BOTH[0], code=1).err
 

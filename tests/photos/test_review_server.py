@@ -101,7 +101,8 @@ def test_pictures_are_whole_or_small_and_never_the_file_itself(job):
     for size, expected in (("picture", (600, 400)), ("thumbnail", (384, 256))):
         assert pillow.open(io.BytesIO(client.get(f"/key/{size}/0").data)).size == expected
     Path("photos/0001.png").write_text("a secret")
-    assert client.get("/key/picture/1").status_code == 404
+    Path("photos/0002.png").write_bytes(Path("photos/0000.png").read_bytes())
+    assert [client.get(f"/key/picture/{row}").status_code for row in (1, 2)] == [404, 404]
 
 
 @pytest.mark.parametrize(

@@ -21,14 +21,15 @@ _USUAL_STEP = 20
 class PageAudit:
     """`covers_all` is false while some items have come since the audit's last answer."""
 
-    def __init__(self, keys: list[str], size: int | None) -> None:
-        self._order, self.size, self.is_first = audit_order(keys).tolist(), size, size is not None
-        self.covers_all = False
+    def __init__(self, keys: list[str], least: int | None) -> None:
+        self._order, self._least = audit_order(keys).tolist(), least or USUAL_SIZE
+        self._size: int | None = None
+        self.is_first, self.covers_all = least is not None, False
         self.predictions: Predictions | None = None  # for every item, while the model stays
 
     def cards(self, galleries: Galleries, n_more: int = 0) -> list[Card]:
         if n_more:
-            self.size = len(self._asked(galleries)) + n_more
+            self._size = len(self._asked(galleries)) + n_more
         return [[row] for row in self._asked(galleries)]
 
     def summary(self, galleries: Galleries, with_certificate: bool) -> dict[str, Any]:
@@ -65,14 +66,11 @@ class PageAudit:
         def first(n: int) -> list[int]:
             return list(islice((row for row in self._order if row not in galleries.taught), n))
 
-        if self.size is None:  # enough to close an earlier audit's gaps, unless they dwarf it
-            ends = (
-                n + 1
-                for n, row in enumerate(first(3 * len(galleries.audit)))
-                if row in galleries.audit
-            )
-            self.size = max([USUAL_SIZE, *ends])
-        return first(max(self.size, len(self._run(galleries)) + (not self.covers_all)))
+        if self._size is None:  # enough to close an earlier audit's gaps, unless they dwarf it
+            near = first(3 * len(galleries.audit))
+            ends = (n + 1 for n, row in enumerate(near) if row in galleries.audit)
+            self._size = max([self._least, *ends])
+        return first(max(self._size, len(self._run(galleries)) + (not self.covers_all)))
 
     def _run(self, galleries: Galleries) -> Ints:
         return answered_run(self._order, galleries.audit, galleries.taught)

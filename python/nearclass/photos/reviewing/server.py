@@ -14,7 +14,6 @@ import numpy as np
 
 from nearclass._checks import Ints, check_integer
 from nearclass.core.extras import require
-from nearclass.evaluation.pages import picture_of
 from nearclass.photos.reviewing.page import page_of
 from nearclass.photos.reviewing.sitting import Sitting
 
@@ -76,10 +75,8 @@ def make_app(sitting: Sitting, key: str, tickets: list[str]) -> Any:
 
     @app.get("/<key>/<any(thumbnail, picture):size>/<int:row>")
     def picture(size: str, row: int) -> Any:
-        paths, extractor = sitting.collection.paths or [], sitting.model.extractor
         side = _THUMBNAIL_SIDE if size == "thumbnail" else None
-        scale = extractor.scale_ if extractor else None
-        if row >= len(paths) or (image := picture_of(paths[row], scale, side)) is None:
+        if (image := sitting.picture(row, side)) is None:
             return flask.abort(404)
         image.save(content := io.BytesIO(), "JPEG", quality=85 if side else 95, subsampling=0)
         return flask.Response(content.getvalue(), mimetype="image/jpeg")

@@ -18,6 +18,7 @@ from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import NamedRows
 from nearclass.core.statistics import chunks
 from nearclass.engine.pool import Pool, sees_alike
+from nearclass.evaluation.pages import picture_of
 from nearclass.io.csv_output import as_written
 from nearclass.io.item_names import Data
 from nearclass.io.names import loose
@@ -34,7 +35,7 @@ from nearclass.photos.reviewing.page import check_pictures
 
 
 class Sitting:
-    """Every call after the first is made in a `turn`, which ends with all changes on disk."""
+    """Every call but `picture` is made in a `turn`, which ends with all changes on disk."""
 
     def __init__(self, path: Path, data: Data, n_audit: int | None, progress: bool) -> None:
         check_output(path, [])
@@ -50,6 +51,7 @@ class Sitting:
         self._keys = [every_key[position] for position in batch.usable]
         self._row_of = {key: row for row, key in enumerate(self._keys)}
         self.collection = Collection.of(data, batch.problems, self._pools(progress))
+        self._picture_stamps = [_stamp_of(path) for path in self.collection.paths or []]
         self.audit = PageAudit(self._keys, n_audit)
         self._pooled = copy.copy(self.model.classifier)
         self._lock, self._data, self._arrivals = threading.Lock(), data, Arrivals([])
@@ -70,6 +72,13 @@ class Sitting:
                 is_saved = self.model.classifier._records is self._saved_records
                 self._stamp = self._stamp[:is_saved]
                 raise
+
+    def picture(self, row: int, side: int | None) -> Any:
+        """Return None for a file that has changed, since an answer would go to the old one."""
+        paths, extractor = self.collection.paths or [], self.model.extractor
+        if row >= len(paths) or _stamp_of(paths[row])[1:] != self._picture_stamps[row][1:]:
+            return None
+        return picture_of(paths[row], extractor.scale_ if extractor else None, side)
 
     def answer(self, rows: Ints, label: str | None, is_audit: bool, is_new: bool) -> None:
         """Note an answer, for `commit`. None withdraws it, and a blank is no class."""
@@ -140,12 +149,10 @@ class Sitting:
         self._mark_saved(True)
         codes = self._pool().given(self.model.classifier, np.arange(self._n_items), exactly=True)
         for row in np.flatnonzero(codes != UNLABELLED):
-            answer, name = (
-                self._answers.rows.get(self._keys[row]),
-                self._answers.classes[codes[row]],
-            )
-            if answer is None or (answer.label == answer.learnt != spelt(name) and answer.label):
-                self._answers.give(self._keys[row], self.collection.items[row], name)
+            key, name = self._keys[row], self._answers.classes[codes[row]]
+            answer = self._answers.rows.get(key)
+            if answer is None or "" != answer.label == answer.learnt != spelt(name):
+                self._answers.give(key, self.collection.items[row], name)
         self.commit()
 
     def _loaded_again(self, old: Model) -> Model:
