@@ -181,8 +181,8 @@ def test_what_is_no_random_sample_is_refused(call):
     for given, message in [
         (None, "no sample"),
         ([None] * len(y), "no sample"),
-        (some_labels(np.char.upper(y), 60), "must spell these"),
-        (some_labels(np.char.add(y, "s"), 60), "no label is among"),
+        (some_labels(np.char.replace(y, "gl", "Gl"), 60), "must spell these"),
+        (some_labels(np.char.add(y, "s"), 60), "no label among"),
         (labels[1:], "239 labels"),
         (surest, "not random"),
     ]:
@@ -225,7 +225,8 @@ def test_a_near_copy_of_a_taught_item_is_not_taken_for_known():
     model = nc.NameClassifier(TEXTS).fit().adapt(X).partial_fit(X[:1], y[:1])
     counts = count(model, X, np.where(np.arange(240) < 10, None, y))
     assert counts.predicted[0] == 40
-    assert counts.low[0] < 35
+    assert counts.low[0] < counts.high[0] == 40
+    assert count(model, X, np.where(np.arange(240) < 1, None, y)).n_sampled == 239
 
 
 def test_a_sample_of_one_in_two_gives_no_warning():

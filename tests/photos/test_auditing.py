@@ -90,6 +90,15 @@ def test_an_audit_does_not_cover_later_photographs_until_it_is_extended(job, cli
     assert int(glass["estimate"]) == 25 + n_later
 
 
+def test_no_sample_is_needed_once_every_item_has_an_answer(job, cli):
+    labels = ["", *job.y[1:]]
+    job.sit().call("answer", answers=[{"rows": [n], "label": labels[n]} for n in range(150)])
+    counted = cli(BOTH[0])
+    assert counted.column("low") == counted.column("high") == ["24"] + ["25"] * 5
+    cli(BOTH[1])
+    assert folders() == dict(zip(job.items, ["_flagged", *job.y[1:]], strict=True))
+
+
 def test_a_skipped_item_ends_the_sample(job, cli):
     page = job.sit(60)
     rows = job.audit(60, page)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -33,7 +32,7 @@ def running(tmp_path_factory):
     ) as server:
         server.folder, server.parts = folder, urlsplit(server.address)
         yield server
-        server.process.send_signal(signal.SIGINT)
+        server.process.terminate()
         assert server.process.wait(30) == 0
 
 

@@ -90,11 +90,8 @@ def sampled(
 ) -> Sampled:
     """Predict every item, and refuse unless a sample stands for them all."""
     classifier, answers = model.classifier, model.answers
-    if file is None and not (answers and any(row.is_audit for row in answers.rows.values())):
-        raise ValueError(
-            f"this needs a random sample of {origin(data)}, and the model has no audit: {_AUDIT}. "
-            f"Or {DRAW}, fill it in, and give it with --labels"
-        )
+    if file is None and not (answers and answers.rows):
+        raise ValueError(_no_audit(data))
     y = _from_table(data, file, options, classifier.classes_.tolist()) if file else []
     pieces = list(map_pieces(_predict, classifier, data, classifier, model.extractor, progress))
     problems = {position: why for _, piece, _ in pieces for position, why in piece.items()}
@@ -134,14 +131,18 @@ def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], 
     answers.warn_of_slips()
     every_key = fingerprints(data)
     keys = [every_key[position] for position in usable]
+    row_of = {key: row for row, key in enumerate(keys)}
+    audit, taught = (answers.located(row_of, is_audit) for is_audit in (True, False))
+    if len(taught) == len(keys):
+        return [None] * len(keys), taught
+    if not audit:
+        raise ValueError(_no_audit(data))
     if (is_later := Arrivals.read(answers.model).are_unaudited(keys)).any():
         raise ValueError(
             f"{is_later.sum():,} items of {origin(data)} came after the audit, which says nothing "
             f"of them: {some_of([data.items[n] for n in usable[is_later]], 3)}. To extend it, "
             f"{_AUDIT}"
         )
-    row_of = {key: row for row, key in enumerate(keys)}
-    audit, taught = (answers.located(row_of, is_audit) for is_audit in (True, False))
     if len(run := answered_run(audit_order(keys).tolist(), audit, taught)) == 0:
         raise ValueError(f"the audit of {origin(data)} has no answer for its first item: {_AUDIT}")
     if n_later := len(audit) - len(run):
@@ -150,6 +151,13 @@ def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], 
     y = np.full(len(keys), None)
     y[run] = [audit[row] for row in run]
     return y.tolist(), taught
+
+
+def _no_audit(data: Data) -> str:
+    return (
+        f"this needs a random sample of {origin(data)}, and the model has none: {_AUDIT}. "
+        f"Or {DRAW}, fill it in, and give it with --labels"
+    )
 
 
 def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any]) -> list[Any]:

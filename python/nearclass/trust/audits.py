@@ -57,8 +57,7 @@ def audit(model: Any, X: Any, y: Any, *, level: float = 0.95, **options: Any) ->
     model, X = on_features(model, X)
     predicted = np.asarray(model.predict(X, **options))
     labels = sample_labels(y, len(predicted), model.classes_)
-    given = ~is_missing(labels)
-    if not set(labels[given].tolist()) & set(model.classes_.tolist()):
+    if not (given := ~is_missing(labels)).any():
         raise ValueError(f"y has no label among the model's classes: {some_of(model.classes_)}")
     tests = np.setdiff1d(np.flatnonzero(given), taught_positions(model, X))
     if len(tests) == 0:

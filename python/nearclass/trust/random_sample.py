@@ -66,10 +66,11 @@ class RandomSample:
         labels = sample_labels([None] * len(codes) if y is None else y, len(codes), classes)
         truths = truths_of(labels, classes)
         is_given = truths != UNLABELLED
+        sample = cls(classes, codes, confidences, truths, is_taught)
         if not is_given.any():
+            if is_taught.all():  # so nothing is in doubt
+                return sample
             raise ValueError(f"no item has a label, so there is no sample: {_DRAW}")
-        if (truths[is_given] == len(classes)).all():
-            raise ValueError(f"no label is among the model's classes: {some_of(classes)}")
         n_learnt, n_given = (is_given & is_taught).sum(), is_given.sum()
         chance = hypergeom.sf(n_learnt - 1, len(codes), is_taught.sum(), n_given)
         if chance < _TOO_UNLIKELY or not (is_given & ~is_taught).any():
@@ -86,7 +87,7 @@ class RandomSample:
                 f"the sample is not random: the model's mean confidence is {inside.mean():.1%} "
                 f"on it, and {outside.mean():.1%} on the other items. Instead, {_DRAW}"
             )
-        return cls(classes, codes, confidences, truths, is_taught)
+        return sample
 
     @property
     def is_sampled(self) -> Mask:
@@ -99,11 +100,13 @@ class RandomSample:
 
 
 def sample_labels(y: Any, n_items: int, classes: Labels) -> Labels:
-    """Return the labels with None for each mark of none. Refuse one that misspells a class."""
+    """Return the labels with None for each mark of none. Refuse labels that miss the classes."""
     labels, names = as_labels(y, n_items).astype(object), set(classes.tolist())
     labels[is_missing(labels)] = None
     others = {name: str(name).strip().casefold() for name in set(labels.tolist()) - names - {None}}
     spellings = {str(name).strip().casefold() for name in names}
+    if names.isdisjoint(labels.tolist()) and others:
+        raise ValueError(f"y has no label among the model's classes: {some_of(classes)}")
     if slips := sorted(str(name) for name, text in others.items() if text in spellings):
         raise ValueError(f"y must spell these as the model's classes_ does: {some_of(slips)}")
     labels[[others.get(name) in ("", "-1", "-1.0") for name in labels.tolist()]] = None
