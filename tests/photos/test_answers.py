@@ -7,12 +7,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nearclass as nc
 from review_page import app_of
 from toy_images import write_domain
-from toy_names import toy_embeddings
+from toy_names import TEXTS, toy_embeddings
 from toy_problems import problem
 from toy_reviews import Job, table
 
@@ -256,3 +257,41 @@ def test_columns_without_a_heading_are_kept(job):
     path.write_text(path.read_text().rstrip() + ",first,second\n")
     job.sit().answer(1, "wood")
     assert ",first,second\n" in path.read_text()
+
+
+def test_the_queue_moves_on_from_items_of_no_class(here):
+    job = Job(texts={name: TEXTS[name] for name in list(TEXTS)[:5]})
+    page, asked = job.sit(), []
+    for _ in range(15):
+        ((row,),) = page.call("queue", n=1, asked=[])["cards"]
+        asked.append(job.y[row])
+        page.answer(row, job.y[row].replace("wood", ""))
+    assert 0 < asked.count("wood") <= 7
+    assert len(set(asked)) == 6
+
+
+def test_update_does_not_teach_an_audits_item_whose_answer_was_withdrawn(job):
+    row = job.audit(3)[1]
+    job.sit().answer(row, None)
+    nc.photos.update("model.npz", "photos.npz", {job.items[row]: "wood"})
+    assert (job.taught(), table()[job.items[row]]) == ({}, ("wood", "yes"))
+
+
+def test_a_tables_rows_are_known_in_any_order_of_its_columns(here):
+    pytest.importorskip("flask")
+    X, y = toy_embeddings()
+    frame = pd.DataFrame(X, columns=[f"f{n}" for n in range(48)])
+    frame.to_csv("X.csv", index=False)
+    frame.iloc[::-1, ::-1].to_csv("turned.csv", index=False)
+    nc.save(nc.PrototypeClassifier().fit(frame, y), "model.npz")
+    client = app_of("model.npz", "X.csv").test_client()
+    client.post("/key/answer", json={"answers": [{"rows": [0], "label": ""}]})
+    assert nc.photos.predict("model.npz", "turned.csv")["label"][-1] == "unknown"
+
+
+def test_a_table_that_is_read_only_is_not_replaced(job, cli):
+    job.sit().answer(0, "wood")
+    Path("model.answers.csv").chmod(0o444)
+    for line in ("update model.npz --drop wood -o model.npz", "review model.npz photos.npz"):
+        assert "read-only" in cli(line, code=1).err
+    assert job.taught() == {0: "wood"}

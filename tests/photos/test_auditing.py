@@ -99,6 +99,22 @@ def test_no_sample_is_needed_once_every_item_has_an_answer(job, cli):
     assert folders() == dict(zip(job.items, ["_flagged", *job.y[1:]], strict=True))
 
 
+@pytest.mark.parametrize("new", [False, True])
+def test_labelling_one_class_after_the_audit_does_not_count_it_twice(here, cli, new):
+    X, y = toy_embeddings((25,) * 6)
+    y[::3] = "metal"  # which no model can tell by their looks
+    job = Job(X, y)
+    page = job.sit(50)
+    audited = job.audit(50, page)
+    before = nc.photos.count("model.npz", "photos.npz")
+    rest = [row for row in np.flatnonzero(y == "metal").tolist() if row not in audited]
+    page.answer(rest[1:], "metal")
+    page.answer(rest[0], "zinc" if new else "metal", isNew=new)
+    after, truth = nc.photos.count("model.npz", "photos.npz"), np.sum(y == "metal") - new
+    assert before.low[1] < after.low[1] == truth < after.high[1] <= before.high[1] + new
+    assert after.classes.tolist() == [*TEXTS, *["zinc"] * new]
+
+
 def test_a_skipped_item_ends_the_sample(job, cli):
     page = job.sit(60)
     rows = job.audit(60, page)

@@ -28,11 +28,12 @@ def show(chromium, tmp_path):
 
 
 @pytest.fixture
-def live(show, here):
+def live(show, here, chromium):
     with ExitStack() as servers:
         yield lambda images="photos.npz", audit=None: show(
             servers.enter_context(served("model.npz", images, audit)).address
         )
+        chromium.execute_script("window.stop()")  # before the server does
 
 
 def saved(page, folder):
@@ -174,7 +175,7 @@ def test_classes_are_edited_and_keep_their_digits(live, job):
     page.open("glass")
     page.agree("#drop")
     assert nc.load("model.npz").classes_.tolist() == ["bone", *list(TEXTS)[1:5]]
-    assert table() == {}
+    assert (job.taught(), [*table().values()]) == ({}, [("none of 5 classes", "no")])
 
 
 def test_edits_from_elsewhere_move_no_digit_and_no_old_guess_undoes_them(live, job):

@@ -64,7 +64,9 @@ def test_labels_and_answers_follow_their_classes(job, cli):
     expected = {
         job.items[row]: (names.get(job.y[row], "none of 4 classes"), "yes") for row in audited
     }
-    assert table() == expected | {job.items[row]: (names[job.y[row]], "no") for row in taught[:5]}
+    assert table() == expected | {
+        job.items[row]: (names.get(job.y[row], "none of 4 classes"), "no") for row in taught
+    }
     assert nc.load("model.npz").predict(job.X[:125]).tolist() == [
         names[name] for name in job.y[:125]
     ]

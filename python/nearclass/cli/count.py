@@ -34,8 +34,8 @@ def run(args: argparse.Namespace) -> None:
     from nearclass.core.extras import require
     from nearclass.io.atomic import atomic_write
     from nearclass.io.csv_output import csv_text
-    from nearclass.photos.auditing import LEVEL, sampled
-    from nearclass.trust import Counts
+    from nearclass.photos.auditing import LEVEL
+    from nearclass.photos.counting import counted
 
     for output in (args.output, args.plot):
         files.check_output(output, args.model, args.input, args.labels)
@@ -45,9 +45,10 @@ def run(args: argparse.Namespace) -> None:
     model = Model.load(args.model)
     data = Input.open(args.input, files.reading_options(args), model, args.labels)
     with data.workers(model):
-        found = sampled(model, data.content, data.sample(), data.options, common.show_progress())
-    data.check_usable(found.problems)
-    counts = Counts.of(found.sample, LEVEL)
+        counts, problems = counted(
+            model, data.content, data.sample(), data.options, LEVEL, common.show_progress()
+        )
+    data.check_usable(problems)
     table = counts.table()
     common.emit(csv_text(list(table), zip(*table.values(), strict=True)), args.output)
     common.say(str(counts))

@@ -95,6 +95,11 @@ class Learner(ABC):
             raise ValueError("a model needs at least 2 classes")
         self._records = self._after_edit(labelled, added)
 
+    def _keep_classes(self: Model, classes: list[Any]) -> None:
+        """Put back any of these classes that has gone with its last label."""
+        if gone := set(classes) - set(self.classes_.tolist()):
+            self._edit_classes(self.classes_.tolist(), dict.fromkeys(gone))
+
     def _after_edit(self, labelled: Labelled, added: dict[Any, Floats | None]) -> Records:
         return self._teach(labelled)
 

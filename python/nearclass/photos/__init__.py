@@ -1,6 +1,6 @@
 """The steps on a folder of photographs, as the commands of the same names take them."""
 
-from nearclass.photos.auditing import count
+from nearclass.photos.counting import count
 from nearclass.photos.embedding import embed
 from nearclass.photos.fitting import fit
 from nearclass.photos.predicting import predict

@@ -78,7 +78,8 @@ class Answers:
         ]
         if slips:
             message = f"these rows of {self.path} lack a class or a fingerprint, and do not count"
-            warnings.warn(f"{message}: {some_of(slips)}", stacklevel=3)
+            remedy = "Correct them, or add their classes with `nearclass update --new-class`"
+            warnings.warn(f"{message}: {some_of(slips)}. {remedy}", stacklevel=3)
 
     def copy_for(self, model: Path) -> "Answers":
         other = Answers(model, self.classes)
@@ -91,11 +92,18 @@ class Answers:
         found = ((row_of[key], self.class_of(answer)) for key, answer in own if key in row_of)
         return {row: name for row, name in found if name is not None}
 
+    def since_audit(self, row_of: Mapping[str, int]) -> dict[int, Any]:
+        """Return the other answers that were given after the audit's first."""
+        own = {row_of[key]: answer for key, answer in self.rows.items() if key in row_of}
+        times = [own[row].time for row in self.located(row_of, is_audit=True)]
+        taught = self.located(row_of, is_audit=False) if times else {}
+        return {row: name for row, name in taught.items() if own[row].time > min(times)}
+
     def give(self, key: str, item: str, name: Any, is_audit: bool = False) -> None:
         """Record an item's class. The audit's items stay so, or its mistakes could be taught."""
         old = self.rows.pop(key, Answer("", ""))  # so that the latest is last
         is_audit = old.is_audit or (is_audit and self.class_of(old) is None)
-        time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        time = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         label = f"none of {len(self.classes)} classes" if name is NO_CLASS else spelt(name)
         self.rows[key] = replace(old, item=spelt(item), label=label, is_audit=is_audit, time=time)
 
@@ -103,7 +111,7 @@ class Answers:
         self.rows[key] = replace(self.rows[key], learnt=spelt(name))
 
     def follow(self, names: Mapping[Any, Any], classes: Iterable[Any]) -> None:
-        """Rename the answers' classes. The audit keeps a dropped class's items, as of no class."""
+        """Rename the answers' classes. A dropped class's items are now of no class."""
         found = {key: self.class_of(answer) for key, answer in self.rows.items()}
         n_kept = len(set(names.values()) - {None})
         self.set_classes(classes)
@@ -112,10 +120,8 @@ class Answers:
             if new is not None:
                 learnt = spelt(new) if answer.learnt == answer.label else answer.learnt
                 self.rows[key] = replace(answer, label=spelt(new), learnt=learnt)
-            elif old is NO_CLASS or (old is not None and answer.is_audit):
-                self.rows[key] = replace(answer, label=f"none of {n_kept} classes")
             elif old is not None:
-                del self.rows[key]
+                self.rows[key] = replace(answer, label=f"none of {n_kept} classes", learnt="")
             elif _NONE_OF.fullmatch(answer.label):  # which has lapsed, and must not revive
                 self.rows[key] = replace(answer, label="")
 
@@ -160,7 +166,7 @@ def fingerprints(data: Data) -> list[str]:
         digests = map(digest_if_readable, data.paths)
     else:
         assert isinstance(data, FeatureSet)
-        digests = _row_digests(data.features)
+        digests = _row_digests(data)
     seen, keys = Counter[str | None](), []
     for digest in digests:
         seen[digest] += 1
@@ -188,10 +194,11 @@ def fingerprints_of(part: Data, whole: Data) -> list[str]:
     )
 
 
-def _row_digests(features: Any) -> Iterator[str]:
-    for part in chunks(len(features)):
-        for row in features[part]:
-            yield hashlib.sha256(np.asarray(row, np.float32).tobytes()).hexdigest()
+def _row_digests(data: FeatureSet) -> Iterator[str]:
+    order = np.argsort(data.columns, kind="stable") if data.columns else slice(None)
+    for part in chunks(len(data.features)):
+        for row in data.features[part]:
+            yield hashlib.sha256(np.asarray(row, np.float32)[order].tobytes()).hexdigest()
         release_pages()
 
 

@@ -11,23 +11,25 @@ from nearclass._checks import Ints, check_number, some_of
 from nearclass.features import Extraction
 from nearclass.io.item_names import Data, origin
 from nearclass.io.joins import as_old_or_new_classes, joined_labels
-from nearclass.io.label_files import LabelFile, labels_from
+from nearclass.io.label_files import LabelFile
 from nearclass.io.names import loose
 from nearclass.io.options import Options
 from nearclass.photos.answers import Answers, fingerprints
 from nearclass.photos.arrivals import Arrivals
-from nearclass.photos.data import listed_problems, open_data
 from nearclass.photos.draws import DRAW, check_draw, skipping
 from nearclass.photos.inputs import Model
 from nearclass.photos.pieces import map_pieces
 from nearclass.photos.verdicts import Judge
-from nearclass.trust import Certificate, Counts
+from nearclass.trust import Certificate
 from nearclass.trust.certificates import ACCURACIES
 from nearclass.trust.random_sample import Predictions, RandomSample
 
 LEVEL = 0.95  # of the commands' promises
+USUAL_SIZE = 60  # of an audit: without a mistake, 59 answers certify an accuracy of 95%
 
-_AUDIT = "run `nearclass review MODEL INPUT --audit 60` and answer the items that it shows"
+_AUDIT = (
+    f"run `nearclass review MODEL INPUT --audit {USUAL_SIZE}` and answer the items that it shows"
+)
 
 
 class Sampled(NamedTuple):
@@ -36,24 +38,6 @@ class Sampled(NamedTuple):
     sample: RandomSample
     usable: Ints
     problems: dict[int, str]
-
-
-def count(
-    model: Any, images: Any, *, labels: Any = None, level: float = 0.95, progress: bool = False
-) -> Counts:
-    """Estimate how many of `images` each class has, with an interval for each.
-
-    Args:
-        model: A fitted model, or its file, beside which `review` has kept the audit.
-        labels: Instead of that audit, a random sample: a table's file, a DataFrame or a dict.
-    """
-    parts = Model.of(model)
-    data = open_data(images, parts.classifier)
-    file = None if labels is None else labels_from(labels)
-    sample, _, problems = sampled(parts, data, file, Options(), progress)
-    if problems:
-        warnings.warn(f"unusable, so not counted: {listed_problems(problems, data)}", stacklevel=2)
-    return Counts.of(sample, level)
 
 
 def settle(
@@ -86,9 +70,17 @@ def settle(
 
 
 def sampled(
-    model: Model, data: Data, file: LabelFile | None, options: Options, progress: bool
+    model: Model,
+    data: Data,
+    file: LabelFile | None,
+    options: Options,
+    progress: bool,
+    untaught: Collection[int] = (),
 ) -> Sampled:
-    """Predict every item, and refuse unless a sample stands for them all."""
+    """Predict every item, and refuse unless a sample stands for them all.
+
+    The model lacks the answers for the items at the `untaught` positions.
+    """
     classifier, answers = model.classifier, model.answers
     if file is None and not (answers and answers.rows):
         raise ValueError(_no_audit(data))
@@ -103,11 +95,15 @@ def sampled(
     if file:
         check_draw(answers, data, file, y, usable)
         y = [y[position] for position in usable]
-    else:
-        assert answers
-        y, taught = _from_audit(answers, data, usable)
-        predictions = predictions.with_answers(taught, classifier.classes_)
-    return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
+        return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
+    assert answers
+    y, taught = _from_audit(answers, data, usable, untaught)
+    predictions = predictions.with_answers(taught, classifier.classes_)
+    try:
+        return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
+    except ValueError as refusal:
+        remedy = 'The review page starts another sample with "Teach these, and audit anew"'
+        raise ValueError(f"{refusal}. {remedy}") from None
 
 
 def audit_order(keys: list[str]) -> Ints:
@@ -126,7 +122,9 @@ def _predict(classifier: Any, piece: Extraction) -> tuple[Ints, dict[int, str], 
     return piece.usable, piece.problems, predictions
 
 
-def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], dict[int, Any]]:
+def _from_audit(
+    answers: Answers, data: Data, usable: Ints, untaught: Collection[int]
+) -> tuple[list[Any], dict[int, Any]]:
     """Return the sample's labels, and the other answers by their rows."""
     answers.warn_of_slips()
     every_key = fingerprints(data)
@@ -143,13 +141,17 @@ def _from_audit(answers: Answers, data: Data, usable: Ints) -> tuple[list[Any], 
             f"of them: {some_of([data.items[n] for n in usable[is_later]], 3)}. To extend it, "
             f"{_AUDIT}"
         )
-    if len(run := answered_run(audit_order(keys).tolist(), audit, taught)) == 0:
+    later = {row: taught.pop(row) for row in list(taught) if usable[row] in untaught}
+    run = answered_run(audit_order(keys).tolist(), audit | later, taught)
+    if len(places := np.flatnonzero(np.isin(run, list(audit)))) == 0:
         raise ValueError(f"the audit of {origin(data)} has no answer for its first item: {_AUDIT}")
-    if n_later := len(audit) - len(run):
-        message = f"the audit has a gap, so only {len(run):,} answers count, and not {n_later:,}"
+    if n_unused := len(audit) - len(places):
+        message = (
+            f"the audit has a gap, so only {len(places):,} answers count, and not {n_unused:,}"
+        )
         warnings.warn(f"{message} later ones. To close it, {_AUDIT}", stacklevel=4)
-    y = np.full(len(keys), None)
-    y[run] = [audit[row] for row in run]
+    y, run, names = np.full(len(keys), None), run[: places[-1] + 1], audit | later
+    y[run] = [names[row] for row in run]
     return y.tolist(), taught
 
 

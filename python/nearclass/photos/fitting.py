@@ -19,7 +19,7 @@ from nearclass.io.options import Options
 from nearclass.photos import routes, sources
 from nearclass.photos.adapting import adapt_model, open_target
 from nearclass.photos.data import set_scale
-from nearclass.photos.inputs import Input, Model
+from nearclass.photos.inputs import Input, Model, as_list
 from nearclass.photos.listener import Listener
 
 
@@ -51,7 +51,7 @@ def fit(
     # The cache warns once of a folder that is both the source and the batch.
     listener = _listener or Listener(warn=cache(warnings.warn), progress=progress)
     options = Options.among({f.name: params.pop(f.name, None) for f in fields(Options)})
-    paths, new_classes = list(map(Path, _listed(labelled))), _listed(new_classes)
+    paths, new_classes = list(map(Path, as_list(labelled))), as_list(new_classes)
     given = [None if p is None else Path(p) for p in (adapt, attributes, labels, target_labels)]
     target, table, file, few = given
     scale = None if scale is None else check_scale(scale)
@@ -85,7 +85,7 @@ def fit(
     # Names must be read by the network that made the batch, so its file has a say too.
     telling = target if names is not None and target and target.is_file() else None
     batch = [Input.open(telling, options, None, few, listener)] if telling else []
-    networks = list(map(os.fspath, _listed(features)))
+    networks = list(map(os.fspath, as_list(features)))
     extractor, kind = sources.choose_route(inputs + batch, networks, kind, listener)
     routes.set_precision(extractor, precision)
     set_scale(extractor, [source.content for source in inputs], scale)
@@ -119,9 +119,3 @@ def _fit(classifier: Any, X: Any, y: Any, items: list[str], given: str, listener
     known_by = "names" if Can.NAMES in kind_of(classifier).can else "attributes"
     unseen = f"; {n_unseen} more are known by their {known_by} alone" if n_unseen else ""
     listener.say(f"Fitted on {len(y):,} items in {len(set(y))} classes{unseen}")
-
-
-def _listed(values: Any) -> list[Any]:
-    if isinstance(values, (str, os.PathLike)):
-        return [values]
-    return [] if values is None else list(values)

@@ -1,6 +1,7 @@
 """A model's two parts, and opening what it is given while saying what was left out."""
 
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from nearclass.io.item_names import Data
 from nearclass.io.joins import joined_labels, select_items
 from nearclass.io.label_files import LabelFile, labels_in
 from nearclass.io.options import Options
+from nearclass.io.outputs import check_output
 from nearclass.photos import routes
 from nearclass.photos.answers import NO_CLASS, Answers, fingerprints
 from nearclass.photos.arrivals import Arrivals
@@ -60,6 +62,8 @@ class Model:
         answers = (
             own if own is None or path.resolve() == own.model.resolve() else own.copy_for(path)
         )
+        if answers and path.is_file():
+            check_output(answers.path, [])
         save(self.as_estimator(), path)
         if own and answers and path.is_file():
             answers.write()
@@ -104,6 +108,12 @@ class Model:
         if Can.ZERO_SHOT not in kind_of(self.classifier).can:
             raise ValueError("--among is for zero-shot models, which are fitted with --attributes")
         return {"among": among}
+
+
+def as_list(values: Any) -> list[Any]:
+    """Take one name, number or path, or several, or None."""
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return [] if values is None else [values] if is_one else list(values)
 
 
 def path_of(model: Any) -> Path | None:

@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from nearclass.core.estimator import Can, kind_of
 from nearclass.io.item_names import Data, origin
 from nearclass.io.joins import joined_labels, select_items
@@ -17,7 +15,7 @@ from nearclass.io.options import Options
 from nearclass.photos.answers import fingerprints_of
 from nearclass.photos.data import batch_of, listed_problems, open_data, set_scale
 from nearclass.photos.editing import edit_classes
-from nearclass.photos.inputs import Model, path_of
+from nearclass.photos.inputs import Model, as_list, path_of
 from nearclass.photos.replacing import locked
 from nearclass.photos.teaching import checked_labels, folder_classes
 
@@ -59,9 +57,7 @@ def update(
         rename: From a class to its new name. One name for two classes merges them.
         drop: Classes to remove, with their labels.
     """
-    named, drop = (
-        list(n) if np.iterable(n) and not isinstance(n, str) else [n] for n in (new_classes, drop)
-    )
+    named, drop = as_list(new_classes), as_list(drop)
     rename = {} if rename is None else dict(rename)
     with locked(path, lambda: None) if (path := path_of(model)) else nullcontext():
         parts = Model.of(model)
@@ -110,7 +106,8 @@ def _teach(model: Model, lesson: Lesson, progress: bool) -> Updated:
     classifier, answers, (whole, data, labels, _) = model.classifier, model.answers, lesson
     set_scale(model.extractor, [data])
     keys = fingerprints_of(data, whole) if answers and answers.path.exists() else []
-    audited = answers.located({key: n for n, key in enumerate(keys)}, True) if answers else {}
+    rows = answers.rows if answers else {}
+    audited = {n for n, key in enumerate(keys) if key in rows and rows[key].is_audit}
     others, problems = [n for n in range(len(labels)) if n not in audited], {}
     if others:
         part = select_items(data, others) if audited else data

@@ -5,7 +5,7 @@ bounds the class's share of each, and the two intervals are joined by recovering
 (Zou and Donner 2008). A model that knows nothing so leaves the sample's own interval.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,11 @@ class Counts:
         n_others = round(estimate[-1]) if sure[-1] else 0
         bounded = estimate.clip(low, high)[:-1], low[:-1], high[:-1]
         return cls(sample.classes, *bounded, tally(codes)[:-1], level, int(n[0].sum()), n_others)
+
+    def within(self, least: Ints, most: Ints) -> "Counts":
+        """Narrow the counts to bounds that are certain."""
+        bounded = {n: getattr(self, n).clip(least, most) for n in ("estimate", "low", "high")}
+        return replace(self, **bounded)
 
     def table(self) -> dict[str, list[Any]]:
         """Return the columns `class`, `estimate`, `low`, `high` and `predicted`, for pandas."""

@@ -7,12 +7,10 @@ import numpy as np
 
 from nearclass._checks import Ints
 from nearclass.core.labels import UNLABELLED
-from nearclass.photos.auditing import LEVEL, answered_run, audit_order
+from nearclass.photos.auditing import LEVEL, USUAL_SIZE, answered_run, audit_order
 from nearclass.photos.reviewing.galleries import Card, Galleries
 from nearclass.trust import Audit, Certificate
 from nearclass.trust.random_sample import Predictions, RandomSample
-
-USUAL_SIZE = 60  # without a mistake, 59 answers certify an accuracy of 95%
 
 _ACCURACY = 0.95  # of the certificate that the page shows
 _USUAL_STEP = 20
@@ -54,7 +52,7 @@ class PageAudit:
         try:
             sample = RandomSample.checked(galleries.model.classes_, self._predictions(galleries), y)
         except ValueError as refusal:
-            return {"text": f"This audit is not valid: {refusal}."}
+            return {"text": f"This audit is not valid: {refusal}.", "isVoid": True}
         certificate = Certificate.of(sample, _ACCURACY, LEVEL)
         n_left = len(y) - len(galleries.taught) - len(run)
         more = min(certificate.more_answers or _USUAL_STEP, n_left)

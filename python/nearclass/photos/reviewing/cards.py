@@ -8,8 +8,8 @@ from nearclass.core.statistics import chunks
 from nearclass.engine.copies import group_copies
 
 MOST_CLUSTERED = 2000
+FARTHEST = 0.7  # cosine distance within a group of alike items
 
-_FARTHEST = 0.7  # cosine distance within a group; on the jobs, 92% of its items share a class
 _LEAST_GROUP = 3
 
 
@@ -28,7 +28,7 @@ def alike_groups(points: Floats) -> tuple[list[Ints], Ints]:
     """Return the positions in each group, the largest first, and those that are in none."""
     if len(points) < _LEAST_GROUP:
         return [], np.arange(len(points))
-    numbers = fcluster(linkage(points, "complete", "cosine"), _FARTHEST, "distance")
+    numbers = fcluster(linkage(points, "complete", "cosine"), FARTHEST, "distance")
     sizes = np.bincount(numbers)
     largest = np.argsort(-sizes, kind="stable")[: (sizes >= _LEAST_GROUP).sum()]
     groups: list[Ints] = [np.flatnonzero(numbers == number) for number in largest]

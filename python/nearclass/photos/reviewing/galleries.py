@@ -19,7 +19,8 @@ from nearclass.engine.queries import CANDIDATES
 from nearclass.io.csv_output import as_read_back, as_written
 from nearclass.io.item_names import Data, origin
 from nearclass.photos.answers import NO_CLASS
-from nearclass.photos.reviewing.cards import MOST_CLUSTERED, alike_groups, burst_numbers
+from nearclass.photos.reviewing.cards import FARTHEST, MOST_CLUSTERED, alike_groups, burst_numbers
+from nearclass.search import knn
 
 Card = list[int]  # the rows of a burst or a set of copies
 
@@ -107,6 +108,7 @@ class Galleries:
             "sizes": sizes | ({"new": len(self.new_rows)} if len(self.new_rows) else {}),
             "accuracy": [estimate, *likely_range(estimate, n_labels)],
             "nLabels": n_labels,
+            "nOfNoClass": len(self._of_no_class),
             "isAdapted": is_adapted(model),
             "probablyHurt": Can.CHECK in kind_of(model).can
             and is_adapted(model)
@@ -154,7 +156,9 @@ class Galleries:
             if len(rows) >= len(asked) + max(n, CANDIDATES // 2):
                 break
         rest = rows[len(asked) :]
-        rows = np.append(asked, rest[np.unique(collection.bursts[rest], return_index=True)[1]])
+        rest = rest[np.unique(collection.bursts[rest], return_index=True)[1]]
+        is_idle = self._are_like_no_class(rest)
+        rows = np.append(asked, rest if is_idle.all() else rest[~is_idle])
         if len(rows) == len(asked):
             return []
         chosen = rows[model._most_informative(pool.inputs_at(model, rows), n, len(asked))]
@@ -189,6 +193,18 @@ class Galleries:
     def _classes(self) -> list[str]:
         """Spelt as in `predict`'s table, since a browser would garble a name that is not UTF-8."""
         return list(map(as_written, self.model.classes_.tolist()))
+
+    @cached_property
+    def _of_no_class(self) -> Ints:
+        return np.array([row for row, name in self.taught.items() if name is NO_CLASS], np.int64)
+
+    def _are_like_no_class(self, rows: Ints) -> Mask:
+        """The model learns nothing from such an answer, and would ask the same again."""
+        if not (len(self._of_no_class) and len(rows)):
+            return np.zeros(len(rows), dtype=bool)
+        points, answered = self.collection.pool.inputs.points, np.fromiter(self.taught, np.int64)
+        squares, nearest = knn(points[rows], points[answered])
+        return (np.isin(answered[nearest], self._of_no_class) & (squares < 2 * FARTHEST))[:, 0]
 
     def _guesses_at(self, rows: Ints) -> Guesses:
         pieces = (rows[part] for part in chunks(len(rows), len(self._classes)))

@@ -23,7 +23,7 @@ from nearclass.io.csv_output import as_written
 from nearclass.io.item_names import Data
 from nearclass.io.names import loose
 from nearclass.io.outputs import check_output
-from nearclass.photos.answers import NO_CLASS, Answers, fingerprints, spelt
+from nearclass.photos.answers import NO_CLASS, Answers, beside, fingerprints, spelt
 from nearclass.photos.arrivals import Arrivals
 from nearclass.photos.data import batch_of, set_scale
 from nearclass.photos.editing import edit_classes
@@ -38,7 +38,8 @@ class Sitting:
     """Every call but `picture` is made in a `turn`, which ends with all changes on disk."""
 
     def __init__(self, path: Path, data: Data, n_audit: int | None, progress: bool) -> None:
-        check_output(path, [])
+        for file in (path, beside(path, "answers.csv")):
+            check_output(file, [])
         self.path, self._stamp = path, [_stamp_of(path)]
         self.model = Model.load(path)
         self.model.require(Can.UPDATE, "a live review (without -o)")
@@ -195,10 +196,8 @@ class Sitting:
 
     def _keeping_classes(self, change: Any, rows: Ints, *labels: Any) -> None:
         """A class would go with its last label, and the digits of the others would shift."""
-        classifier = self.model.classifier
         change(self._features_at(rows), *labels)
-        if gone := set(self._answers.classes) - set(classifier.classes_.tolist()):
-            classifier._edit_classes(classifier.classes_.tolist(), dict.fromkeys(gone))
+        self.model.classifier._keep_classes(self._answers.classes)
 
     def _taught(self) -> tuple[Ints, list[Any], list[Any]]:
         """Return the rows whose answers teach, those, and what the model has for them."""

@@ -37,7 +37,7 @@ function showState(next) {
 }
 
 function showHeader() {
-  const audited = state.audit?.isDone && state.audit.accuracy, [share, low, high] = audited || state.accuracy;
+  const audited = !state.audit?.isVoid && state.audit?.accuracy, [share, low, high] = audited || state.accuracy;
   const range = `${Math.floor(100 * low)}% to ${Math.ceil(100 * high)}%`;
   $("#size").textContent = counted(state.nItems, "item");
   $("#accuracy span").textContent = audited ? "Audited accuracy" : "Estimated accuracy";
@@ -59,8 +59,12 @@ function showHeader() {
 function advice() {
   if (state.probablyHurt) return "The labels show that adapting has probably hurt. Look at what it changed.";
   if (!store.isLive) return state.isAdapted ? "" : "The model is not adapted, so this is only its mean confidence.";
+  if (state.audit.isVoid) return "The audit is not valid. Teach its answers, and audit anew.";
   if (state.audit.isDone) return "With this audit, nearclass sort --accuracy and nearclass count can finish the job.";
   if (state.audit.nAnswers) return "The audit is not finished. Answer all that it asks.";
+  if (state.nOfNoClass > 2 + state.nLabels / 10) {
+    return "The model learns nothing from “None of these”. Press C to give such items a class, such as “other”.";
+  }
   if (state.nLabels >= classes.length && state.accuracy[0] >= READY) {
     return "The model has probably learnt enough. Open the audit to make sure.";
   }
