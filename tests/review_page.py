@@ -89,13 +89,14 @@ def app_of(model, images, audit=None):
 class Page:
     def __init__(self, browser, address):
         self.browser, self.keystrokes = browser, 0
+        browser.execute_script("window.isLeft = true")
         browser.get(address.as_uri() if isinstance(address, Path) else address)
-        until(lambda: self.texts("h2") != [""])
         self.settle()
 
     def settle(self):
         """Wait until the page has nothing on its way."""
-        until(lambda: not self.all("[aria-busy=true]"))
+        script = "return !window.isLeft && document.body?.ariaBusy === 'false'"
+        until(lambda: self.browser.execute_script(script))
 
     def all(self, selector):
         return self.browser.find_elements("css selector", selector)

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -124,7 +124,7 @@ def test_a_kill_amid_two_tabs_and_an_update_loses_nothing_that_was_done(job):
     update = "-m nearclass update model.npz photos.npz --labels few.csv -o model.npz"
 
     def tab(rows):
-        with pytest.raises(OSError):  # noqa: PT011, PT012 (the kill)
+        with pytest.raises((OSError, HTTPException)):  # noqa: PT012 (the kill)
             for n in range(100_000):
                 row, label = rows[n % len(rows)], job.y[25 * (n % 6)]
                 done.pop(row, None)
