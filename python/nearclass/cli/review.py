@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
 
     with common.default_workers(model.extractor, len(data.items)):
         review(
-            model.as_estimator() if args.output else args.model,
+            model,
             data.content,
             args.output,
             audit=args.audit,

@@ -1,7 +1,10 @@
 """Rows summarised by class."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import betaincinv
 
 from nearclass._checks import Floats, Ints, Mask
 
@@ -52,6 +55,13 @@ def class_weights(codes: Ints) -> Floats:
 def balanced_accuracy(predicted: Ints, codes: Ints) -> float:
     """Return the accuracy of each class present, averaged."""
     return float(class_weights(codes) @ (predicted == codes))
+
+
+def clopper_pearson(hits: Any, n: Any, level: float) -> tuple[Floats, Floats]:
+    """Return the exact bounds on a share. The counts need not be whole."""
+    tail = (1 - level) / 2
+    low, high = betaincinv(hits, n - hits + 1, tail), betaincinv(hits + 1, n - hits, 1 - tail)
+    return np.where(hits > 0, low, 0.0), np.where(hits < n, high, 1.0)
 
 
 def squared_distances(X: Floats, points: Floats) -> Floats:

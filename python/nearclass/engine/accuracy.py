@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import beta
 
 from nearclass._checks import Floats, Ints
+from nearclass.core.statistics import clopper_pearson
 
 
 def estimate_accuracy(labels: Ints, opinions: Sequence[Floats]) -> float:
@@ -25,6 +25,5 @@ def likely_range(estimate: float, n_labels: int) -> tuple[float, float]:
 
     They are not, so it is no guarantee.
     """
-    right, wrong = estimate * n_labels, (1 - estimate) * n_labels
-    low = beta.ppf(0.025, right, wrong + 1) if right > 0 else 0
-    return float(low), float(beta.ppf(0.975, right + 1, wrong) if wrong > 0 else 1)
+    low, high = clopper_pearson(estimate * n_labels, n_labels, 0.95)
+    return float(low), float(high)

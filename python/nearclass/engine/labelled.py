@@ -95,8 +95,7 @@ class Labelled:
     def select(self, kept: Mask) -> "Labelled":
         """A class that only labels brought goes with the last of them."""
         gone = np.setdiff1d(self.codes, np.append(self.codes[kept], self.homes))
-        names = [None if code in gone else name for code, name in enumerate(self.classes.tolist())]
-        return self._only(kept).renamed(names)
+        return self._only(kept).renamed(self._names_but(gone))
 
     def renamed(self, names: list[Any], added: Iterable[Any] = ()) -> "Labelled":
         """Give each class a name, or None to drop it with its labels. One name merges several."""
@@ -111,9 +110,11 @@ class Labelled:
     def among(self, fitted_classes: Labels) -> "Labelled":
         """Follow a model that was fitted again, on classes that have today's names."""
         gone = np.setdiff1d(self.homes, self.codes)
-        names = [None if code in gone else name for code, name in enumerate(self.classes.tolist())]
-        labelled = self.renamed(names, fitted_classes.tolist())
+        labelled = self.renamed(self._names_but(gone), fitted_classes.tolist())
         return replace(labelled, homes=np.searchsorted(labelled.classes, fitted_classes))
+
+    def _names_but(self, gone: Ints) -> list[Any]:
+        return [None if code in gone else name for code, name in enumerate(self.classes.tolist())]
 
     def _only(self, kept: Mask) -> "Labelled":
         sizes = np.diff(self.offsets)

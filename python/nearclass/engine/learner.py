@@ -105,7 +105,7 @@ class Learner(ABC):
 
     @property
     def _labelled(self: Model) -> Labelled:
-        return self._taught.labelled if self._taught else Labelled.none(self._fitted.layout)
+        return labelled_of(self)
 
     @property
     def _taught(self: Model) -> Taught | None:
@@ -270,6 +270,11 @@ class Learner(ABC):
     def _strays(self, X: Any) -> Mask:
         """Mark the items that measure nothing."""
         return np.zeros(len(X), dtype=bool)
+
+
+def labelled_of(model: Model) -> Labelled:
+    taught = model._records.taught
+    return taught.labelled if taught else Labelled.none(model._fitted.layout)
 
 
 def count_labels(model: Model) -> int:

@@ -11,8 +11,7 @@ from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import chunks
 from nearclass.engine.kernel import Inputs
-from nearclass.engine.labelled import Labelled
-from nearclass.engine.learner import Learner, Model
+from nearclass.engine.learner import Learner, Model, labelled_of
 from nearclass.engine.rows import known_of
 from nearclass.trust.strangers import LEAST_FAMILIARITY
 
@@ -53,9 +52,6 @@ class Pool:
         *inputs, scores, is_stray, before = map(np.concatenate, zip(*columns, strict=True))
         return cls(Inputs(*inputs), scores, is_stray, before)
 
-    def __len__(self) -> int:
-        return len(self.before)
-
     def inputs_at(self, model: Model, rows: Ints) -> Inputs:
         return self.inputs[rows].among(labelled_of(model))
 
@@ -94,11 +90,6 @@ class Pool:
         homes = labelled_of(model).homes
         before, after = homes[self.before[rows]], homes[self.inputs.priors[rows].argmax(axis=1)]
         return np.where(before == after, UNLABELLED, before)
-
-
-def labelled_of(model: Model) -> Labelled:
-    taught = model._records.taught
-    return taught.labelled if taught else Labelled.none(model._fitted.layout)
 
 
 def sees_alike(model: Model, other: Model) -> bool:

@@ -139,9 +139,8 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         """Run the rounds on a sample of the distinct images, and on all labelled ones."""
         positions = np.flatnonzero(np.random.default_rng(0).permutation(len(X)) < MOST_IMAGES)
         X, codes = X[positions], np.full(len(positions), UNLABELLED)
-        if len(
-            labelled
-        ):  # the latest first, since the first of an image's copies stands for them all
+        # The latest come first, since the first of an image's copies stands for them all.
+        if len(labelled):
             # A merged class does not say which of its fitted classes an image is of.
             homes = labelled.homes.tolist()
             known = {home: code for code, home in enumerate(homes) if homes.count(home) == 1}

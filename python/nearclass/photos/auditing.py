@@ -14,7 +14,7 @@ from nearclass.io.joins import as_old_or_new_classes, joined_labels
 from nearclass.io.label_files import LabelFile
 from nearclass.io.names import loose
 from nearclass.io.options import Options
-from nearclass.photos.answers import Answers, fingerprints
+from nearclass.photos.answers import Answers
 from nearclass.photos.arrivals import Arrivals
 from nearclass.photos.draws import DRAW, check_draw, skipping
 from nearclass.photos.inputs import Model
@@ -52,10 +52,11 @@ def settle(
     """Return the items that a person's answers place, or an `accuracy` flags with None."""
     if accuracy is None and file:
         raise ValueError("--labels is the sample for --accuracy: give that too")
-    classes, certificate = model.unlearnt(data), None
+    keys = model.keys_of(data)
+    classes, certificate = model.unlearnt(data, keys), None
     if accuracy is not None:
         check_number(accuracy, "accuracy", *ACCURACIES)
-        sample, usable, _ = sampled(model, data, file, options, progress)
+        sample, usable, _ = sampled(model, data, keys, file, options, progress)
         is_eligible = np.ones(len(data.items), dtype=bool)
         if judge.flag_unknown or judge.unknown_below:  # what they flag is no part of the promise
             is_eligible[:] = [
@@ -72,6 +73,7 @@ def settle(
 def sampled(
     model: Model,
     data: Data,
+    keys: list[str],
     file: LabelFile | None,
     options: Options,
     progress: bool,
@@ -97,7 +99,7 @@ def sampled(
         y = [y[position] for position in usable]
         return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
     assert answers
-    y, taught = _from_audit(answers, data, usable, untaught)
+    y, taught = _from_audit(answers, data, [keys[n] for n in usable], usable, untaught)
     predictions = predictions.with_answers(taught, classifier.classes_)
     try:
         return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
@@ -123,12 +125,10 @@ def _predict(classifier: Any, piece: Extraction) -> tuple[Ints, dict[int, str], 
 
 
 def _from_audit(
-    answers: Answers, data: Data, usable: Ints, untaught: Collection[int]
+    answers: Answers, data: Data, keys: list[str], usable: Ints, untaught: Collection[int]
 ) -> tuple[list[Any], dict[int, Any]]:
     """Return the sample's labels, and the other answers by their rows."""
     answers.warn_of_slips()
-    every_key = fingerprints(data)
-    keys = [every_key[position] for position in usable]
     row_of = {key: row for row, key in enumerate(keys)}
     audit, taught = (answers.located(row_of, is_audit) for is_audit in (True, False))
     if len(taught) == len(keys):

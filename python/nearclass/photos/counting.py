@@ -11,7 +11,6 @@ from nearclass.io.item_names import Data
 from nearclass.io.joins import select_items
 from nearclass.io.label_files import LabelFile, labels_from
 from nearclass.io.options import Options
-from nearclass.photos.answers import fingerprints
 from nearclass.photos.auditing import sampled
 from nearclass.photos.data import batch_of, listed_problems, open_data
 from nearclass.photos.inputs import Model
@@ -45,11 +44,11 @@ def counted(
     Teaching passes over the audit's items, so after it they no longer stand for the unanswered
     rest. They do still test the model as it was when the audit began.
     """
-    later: dict[int, Any] = {}
-    if file is None and model.answers and model.answers.rows:
-        later = model.answers.since_audit({key: n for n, key in enumerate(fingerprints(data))})
+    keys = [] if file else model.keys_of(data)
+    row_of = {key: n for n, key in enumerate(keys)}
+    later = model.answers.since_audit(row_of) if model.answers else {}
     earlier = _without(model, select_items(data, list(later))) if later else model
-    sample, usable, problems = sampled(earlier, data, file, options, progress, later)
+    sample, usable, problems = sampled(earlier, data, keys, file, options, progress, later)
     codes, is_sure = sample.best_codes, sample.is_known | sample.is_sampled
     rows = np.flatnonzero(np.isin(usable, list(later)))
     codes[rows] = truths_of(np.array([later[n] for n in usable[rows]], object), sample.classes)
@@ -61,9 +60,8 @@ def counted(
 def _without(model: Model, data: Data) -> Model:
     """Return a copy that has all the model's classes, but no label for these items."""
     classifier = copy.copy(model.classifier)
-    if hasattr(classifier, "_forget") and len(
-        (batch := batch_of(data, classifier, model.extractor, False)).usable
-    ):
+    batch = batch_of(data, classifier, model.extractor, False)
+    if hasattr(classifier, "_forget") and len(batch.usable):
         classifier._forget(batch.features)
         classifier._keep_classes(model.classifier.classes_.tolist())
     return replace(model, classifier=classifier)

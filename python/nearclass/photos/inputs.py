@@ -43,6 +43,8 @@ class Model:
     @classmethod
     def of(cls, model: Any) -> "Model":
         """Take a fitted model, or its file."""
+        if isinstance(model, Model):
+            return model
         return cls.load(path) if (path := path_of(model)) else cls(*parts_of(model))
 
     @classmethod
@@ -70,7 +72,11 @@ class Model:
             if answers is not own:
                 Arrivals.read(own.model).write(path)
 
-    def unlearnt(self, data: Data) -> dict[int, Any]:
+    def keys_of(self, data: Data) -> list[str]:
+        """Return the fingerprints, which take a pass over every file, if answers need them."""
+        return fingerprints(data) if self.answers and self.answers.rows else []
+
+    def unlearnt(self, data: Data, keys: list[str]) -> dict[int, Any]:
         """Return the classes that a person gave and the model lacks, by position. None is no class.
 
         Those are the audit's, any that were changed in the table, and all after a new `fit`.
@@ -78,7 +84,7 @@ class Model:
         if not ((answers := self.answers) and answers.rows):
             return {}
         answers.warn_of_slips()
-        rows = {n: answers.rows[k] for n, k in enumerate(fingerprints(data)) if k in answers.rows}
+        rows = {n: answers.rows[k] for n, k in enumerate(keys) if k in answers.rows}
         if learnt := [n for n, answer in rows.items() if answer.label == answer.learnt]:
             batch = batch_of(select_items(data, learnt), self.classifier, self.extractor, False)
             if len(batch.usable):

@@ -42,7 +42,9 @@ def rows(
     ranks = range(2, min(top, len(model.classifier.classes_)) + 1)
     more = [f"{column}_{rank}" for rank in ranks for column in ("label", "confidence")]
     yield ["item", "label", "confidence", "note", *more]
-    verdicts = judge.verdicts(data, model.extractor, progress, model.unlearnt(data))
+    verdicts = judge.verdicts(
+        data, model.extractor, progress, model.unlearnt(data, model.keys_of(data))
+    )
     for item, verdict in zip(data.items, verdicts, strict=True):
         if not verdict.labels:
             yield [item, None, math.nan, verdict.doubt, *[None, math.nan] * len(ranks)]

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import beta
 
 from nearclass._checks import Floats, Ints, Labels, check_number
 from nearclass.core.extras import require
+from nearclass.core.statistics import clopper_pearson
 from nearclass.trust.random_sample import RandomSample
 
 _BAR = 40  # characters
@@ -40,7 +40,7 @@ class Counts:
 
     @classmethod
     def of(cls, sample: RandomSample, level: float) -> "Counts":
-        tail, n_classes = (1 - check_number(level, "level", 0.5, 0.9999)) / 2, len(sample.classes)
+        level, n_classes = check_number(level, "level", 0.5, 0.9999), len(sample.classes)
         codes, best, is_sampled = sample.codes, sample.best_codes, sample.is_sampled
 
         def tally(codes: Ints) -> Ints:
@@ -55,8 +55,7 @@ class Counts:
         # A stratum that the sample missed is taken to be as accurate as the whole.
         accuracy = agreed.sum() / max(is_sampled.sum(), 1)
         shares = np.where(n > 0, hits / n.clip(1), [[accuracy], [(1 - accuracy) / n_classes]])
-        lows = np.nan_to_num(beta.ppf(tail, hits, n - hits + 1))  # Clopper and Pearson's
-        highs = np.nan_to_num(beta.isf(tail, hits + 1, n - hits), nan=1)
+        lows, highs = clopper_pearson(hits, n, level)
 
         def margin(reach: Floats, most: Floats) -> Floats:
             """Only the unlabelled rest is in doubt, and it varies by chance too."""

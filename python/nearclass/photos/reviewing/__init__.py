@@ -7,7 +7,7 @@ from typing import Any
 
 from nearclass.io.atomic import AnyPath
 from nearclass.photos.data import open_data, refuse_inputs
-from nearclass.photos.inputs import Model, path_of
+from nearclass.photos.inputs import Model
 from nearclass.photos.reviewing.page import write_page
 from nearclass.photos.reviewing.server import serve
 from nearclass.photos.reviewing.sitting import Sitting
@@ -37,9 +37,9 @@ def review(
     parts = Model.of(model)
     data = open_data(images, parts.classifier)
     if path is None:
-        if (file := path_of(model)) is None:
+        if parts.answers is None:
             raise ValueError("a live review keeps its answers beside the model's file: give that")
-        serve(partial(Sitting, file, data, audit, progress), port, browser, say)
+        serve(partial(Sitting, parts.answers.model, data, audit, progress), port, browser, say)
     elif audit:
         raise ValueError("only a live review can audit: for a table, see `suggest --random`")
     else:

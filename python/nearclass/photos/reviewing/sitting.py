@@ -110,12 +110,14 @@ class Sitting:
         self._withdraw()
         for only_firsts in (True, False):  # most of a burst gets the label of its first item
             rows, names, given = self._taught()
-            todo = [n for n, name in enumerate(names) if name != given[n]]
+            wrong = [n for n, name in enumerate(names) if name != given[n]]
             if only_firsts:
                 bursts = self.collection.bursts[rows]
-                todo = sorted({(bursts[n], names[n]): n for n in todo[::-1]}.values())
-            if todo:
-                self._keeping_classes(classifier.partial_fit, rows[todo], [names[n] for n in todo])
+                wrong = sorted({(bursts[n], names[n]): n for n in wrong[::-1]}.values())
+            if wrong:
+                self._keeping_classes(
+                    classifier.partial_fit, rows[wrong], [names[n] for n in wrong]
+                )
         rows, _, given = self._taught()
         for row, name in zip(rows, given, strict=True):
             self._answers.mark_learnt(self._keys[row], name)
