@@ -47,6 +47,14 @@ def write_network(folder, kind="vit", seed=0):
     return folder
 
 
+def forget_networks():
+    """Leave only what a new process would find on the disk."""
+    from nearclass.features import fastest, network
+
+    for remembering in (fastest._runtime, fastest._choose, network.load_network):
+        remembering.cache_clear()
+
+
 def write_mat73(path, variables):
     """Write numbers and cells of text the way that MATLAB's `save -v7.3` does."""
     import h5py

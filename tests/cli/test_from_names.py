@@ -48,7 +48,7 @@ def test_names_get_two_networks_unless_one_is_asked_for(cli, clip):
 
 def test_the_precision_reaches_both_networks(cli, clip, resnet, monkeypatch):
     monkeypatch.setenv("NEARCLASS_CACHE", "empty")
-    monkeypatch.setattr("nearclass.features.runtimes.fastest", None)
+    monkeypatch.setattr("nearclass.features.deep.fastest", None)
     cli("fit --names photos --adapt photos --precision float32 -o m.npz")
     cli(f"embed photos --features {resnet} --features {clip} --precision float32 -o p.npz")
     assert nc.load("m.npz").extractor_.precision == "float32"

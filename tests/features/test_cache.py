@@ -1,8 +1,9 @@
 import sys
 
+import numpy as np
 import pytest
 
-from nearclass.features import RootSIFT, conversion
+from nearclass.features import RootSIFT, compiled
 from nearclass.features.cache import cache_folder as usual_folder
 from toy_images import write_domain
 
@@ -12,19 +13,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="modes and place
 
 def fill(tmp_path):
     RootSIFT(width=96).transform(write_domain(tmp_path / "photos", 1).glob("dots/*"))
-    conversion.keep(None, usual_folder() / "networks" / "one")
+    compiled.keep(
+        compiled.Compiled(np.zeros(1, "u1"), "float32", None), usual_folder() / "networks" / "one"
+    )
 
 
 def modes(folder):
     return [path.stat().st_mode & 0o777 for path in (folder, *sorted(folder.iterdir()))]
-
-
-@pytest.fixture(autouse=True)
-def no_converter(monkeypatch):
-    def fail():
-        raise RuntimeError
-
-    monkeypatch.setattr(conversion, "import_openvino", fail)
 
 
 @pytest.mark.parametrize("existing", [[], ["networks", "SURF-0123456789abcdef"]])

@@ -1,10 +1,12 @@
 """A GPU that is missing or fails gives way to the processor. None is needed here."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import nearclass as nc
-from nearclass.features import DeepFeatures
+from nearclass.features import DeepFeatures, devices
 from nearclass.features.network import Network
 from toy_images import PATTERNS, toy_image, write_network
 from toy_names import write_clip
@@ -44,7 +46,7 @@ def test_a_gpu_that_fills_loses_no_image(tmp_path, monkeypatch, precision, n_run
     monkeypatch.setattr("transformers.ViTModel.to", move)
     monkeypatch.setattr(Network, "is_on_gpu", property(lambda self: self.model in on_gpu))
     monkeypatch.setattr(Network, "forward", filling)
-    monkeypatch.setattr("nearclass.features.runtimes.find_spec", lambda _: None)
+    monkeypatch.setattr("nearclass.features.fastest.find_spec", lambda _: None)
     with pytest.warns(UserWarning, match="runs on the processor.*out of memory"):
         found = DeepFeatures(folder, **options | {"precision": precision}).transform(IMAGES)
     np.testing.assert_allclose(found, expected, atol=1e-5)
@@ -61,3 +63,27 @@ def test_names_are_read_where_a_device_takes_the_weights_and_cannot_run(tmp_path
 def test_a_mistyped_device_is_refused(tmp_path):
     with pytest.raises(ValueError, match="device must be a torch device"):
         DeepFeatures(write_network(tmp_path), device="cdua").transform(IMAGES[:1])
+
+
+@pytest.mark.parametrize(
+    ("system", "version", "driver", "is_asked"),
+    [
+        ("linux", "2.9.0", "null", True),
+        ("linux", "2.9.0+rocm6.4", "null", True),
+        ("linux", "2.9.0", "no-such-driver", False),
+        ("linux", "2.9.0+cpu", "null", False),
+        ("darwin", "2.9.0", "no-such-driver", True),
+        ("win32", "2.9.0+cu128", "no-such-driver", True),
+        ("win32", "2.9.0", "no-such-driver", False),
+    ],
+)
+def test_torch_is_asked_only_where_it_may_see_a_gpu(monkeypatch, system, version, driver, is_asked):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: True)
+        patch.setattr(devices, "require", lambda *_: torch)
+        patch.setattr(devices, "version_of", lambda *_: version)
+        patch.setattr(devices, "_DRIVERS", [driver])
+        patch.setattr(sys, "platform", system)
+        patch.delitem(sys.modules, "torch")
+        found = devices.devices_for("network", None)
+    assert found == (["cuda", "cpu"] if is_asked else ["cpu"])

@@ -1,6 +1,7 @@
 """A network sees the whole picture, unless its model was fitted on a crop."""
 
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -105,3 +106,23 @@ def test_features_of_the_other_setting_are_refused_only_where_it_matters(tmp_pat
         with pytest.raises(ValueError, match="of a central crop, which are not made as"):
             check_extractor(files[0], build(crops))
         check_extractor(files[1], build(squashes))
+
+
+SHAPES = [(96, 192), (75, 41), (33, 33), (1, 50), (700, 3), (2, 2)]
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="no OpenVINO")
+@pytest.mark.parametrize("crop", [False, True])
+@pytest.mark.parametrize("family", [*PROCESSORS, "ViT"])
+def test_the_fast_path_frames_as_the_processor_does(tmp_path, family, crop):
+    folder = write_network(tmp_path) if family == "ViT" else cropping_network(tmp_path, family)
+    images = [np.random.default_rng(0).integers(256, size=(*s, 3), dtype="u1") for s in SHAPES]
+    fast, slow = (
+        DeepFeatures(folder, output="patches", crop=crop),
+        plain(folder, output="patches", crop=crop),
+    )
+    for image in images:
+        for found, expected in zip(fast.locate(image), slow.locate(image), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-4)
+    needs_processor = fast._runtimes("cpu", is_lone=True)[1].preparation is None
+    assert needs_processor == (family == "PoolFormer" and crop)

@@ -9,10 +9,10 @@ import pytest
 
 import nearclass as nc
 from nearclass.cli import main
-from nearclass.features import DeepFeatures, conversion, runtimes
+from nearclass.features import DeepFeatures, conversion, fastest, runtimes
 from nearclass.features.class_token import only_what_counts
 from nearclass.features.network import Network, Use, load_network
-from toy_images import PATTERNS, toy_image, write_domain, write_network
+from toy_images import PATTERNS, forget_networks, toy_image, write_domain, write_network
 
 torch = pytest.importorskip("torch")
 IMAGES = [toy_image(PATTERNS[seed % 3], seed)[: 96 - seed] for seed in range(21)]
@@ -20,17 +20,17 @@ IMAGES = [toy_image(PATTERNS[seed % 3], seed)[: 96 - seed] for seed in range(21)
 
 @pytest.fixture
 def network(tmp_path):
-    conversion.import_openvino() if runtimes.find_spec("openvino") else pytest.skip("no OpenVINO")
+    conversion.import_openvino() if fastest.find_spec("openvino") else pytest.skip("no OpenVINO")
     return write_network(tmp_path / "network")
 
 
 def runtime_of(extractor):
-    return extractor._runtimes([nc.io.read_image(IMAGES[0])], "cpu")[1].name
+    return extractor._runtimes("cpu", is_lone=False)[1].name
 
 
 def assert_as_plain(folder, **options):
     """Start as a new process would, and return the name of the runtime."""
-    load_network.cache_clear()
+    forget_networks()
     fast, plain = (DeepFeatures(folder, precision=p, **options) for p in ("auto", "float32"))
     np.testing.assert_allclose(fast.transform(IMAGES), plain.transform(IMAGES), atol=1e-4)
     assert runtime_of(plain) == "torch in float32"
@@ -46,15 +46,22 @@ def test_a_network_is_converted_once(network, output, monkeypatch):
 
 @pytest.mark.parametrize(
     ("suffix", "damage"),
-    [("xml", lambda b: b[:500]), ("bin", lambda b: b[:500]), ("bin", lambda b: b[::-1])],
+    [
+        ("txt", lambda b: b""),
+        ("txt", lambda b: b.replace(b"-1.0", b"-2.0")),
+        ("blob", lambda b: b""),
+        ("blob", lambda b: b[:500]),
+        ("blob", lambda b: b[:9000] + bytes([b[9000] ^ 1]) + b[9001:]),
+    ],
 )
 def test_a_damaged_conversion_is_made_again(network, cache_folder, suffix, damage):
     assert_as_plain(network)
     (file,) = cache_folder.glob(f"networks/*/*.{suffix}")
-    load_network.cache_clear()  # which unmaps it
+    forget_networks()  # which unmaps it
     sound = file.read_bytes()
     file.unlink()
     file.write_bytes(damaged := damage(sound))
+    assert damaged != sound
     assert assert_as_plain(network) == "OpenVINO in float32"
     assert file.read_bytes() != damaged
 
@@ -96,21 +103,56 @@ def test_blank_images_do_not_pass_a_faulty_conversion(network, monkeypatch):
         DeepFeatures(network, output="patches").transform([np.zeros((40, 40), "u1")] * 2)
 
 
-def test_too_few_bits_give_way_to_float32(network, monkeypatch):
-    of = runtimes.OpenVino.of
+def mirrored_graph(graph):
+    """Return a copy that sees each picture the other way round."""
+    ops, graph = conversion.import_openvino("opset13"), graph.clone()
+    pixels = graph.get_parameters()[0].output(0)
+    readers = pixels.get_target_inputs()
+    mirrored = ops.slice(pixels, [-1], [-1000], [-1], [3])
+    for reader in readers:
+        reader.replace_source_output(mirrored.output(0))
+    return graph
 
-    class Coarse(runtimes.OpenVino):
-        name = "coarse"
 
-        def start(self, inputs):
-            return lambda: np.sign(super(Coarse, self).start(inputs)())
+@pytest.mark.parametrize("fault", ["differs", "no kernel"])
+def test_too_few_bits_give_way_to_float32(network, monkeypatch, fault):
+    compile_graph = conversion.compile_graph
 
-    monkeypatch.setattr(runtimes, "_LEAST_WEIGHTS", 0)
-    monkeypatch.setattr(
-        runtimes.OpenVino,
-        "of",
-        lambda g, exact: of(g, True) if exact else Coarse(of(g, True).compiled),
-    )
+    def faulty(graph, floats):
+        if floats != "f32" and fault == "no kernel":
+            raise RuntimeError("could not create a primitive")
+        return compile_graph(graph if floats == "f32" else mirrored_graph(graph), "f32")
+
+    monkeypatch.setattr(fastest, "_LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(conversion, "native_floats", lambda: "bf16")
+    monkeypatch.setattr(conversion, "compile_graph", faulty)
+    assert assert_as_plain(network, output="patches") == "OpenVINO in float32"
+
+
+@pytest.mark.parametrize(
+    ("speedup", "agrees", "output", "expected"),
+    [
+        (2, True, "embedding", "8 bits"),
+        (1, True, "embedding", "float32"),
+        (2, False, "embedding", "float32"),
+        (2, True, "patches", "float32"),
+    ],
+)
+def test_8_bits_must_be_faster_and_agree(network, monkeypatch, speedup, agrees, output, expected):
+    monkeypatch.setattr(fastest, "_LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(conversion, "native_floats", lambda: "f32")
+    monkeypatch.setattr(fastest, "_speedup", lambda *_: speedup)
+    if not agrees:
+        monkeypatch.setattr(fastest, "LEAST_COSINE_IN_8_BITS", 1 - 1e-7)
+    extractor = DeepFeatures(network, output=output)
+    assert runtime_of(extractor) == f"OpenVINO in {expected}"
+    plain = DeepFeatures(network, output=output, precision="float32").transform(IMAGES)
+    np.testing.assert_allclose(extractor.transform(IMAGES), plain, atol=0.02)
+
+
+def test_an_overflow_is_redone_in_float32(network, monkeypatch):
+    monkeypatch.setattr(runtimes.OpenVino, "start", lambda *_: lambda: [np.full(16, np.nan)])
+    monkeypatch.setattr(fastest, "_agrees", lambda *_: True)
     assert assert_as_plain(network) == "OpenVINO in float32"
 
 
@@ -126,7 +168,7 @@ def test_a_gpu_runs_in_half_precision_and_redoes_what_overflows(tmp_path, monkey
 
     monkeypatch.setattr(Network, "is_on_gpu", True)
     monkeypatch.setattr(Network, "forward", overflowing)
-    monkeypatch.setattr(runtimes, "_LEAST_WEIGHTS", 0)
+    monkeypatch.setattr(fastest, "_LEAST_WEIGHTS", 0)
     found = DeepFeatures(folder).transform(IMAGES)
     expected = DeepFeatures(folder, precision="float32").transform(IMAGES)
     assert runtime_of(DeepFeatures(folder)) == "torch in float16"
@@ -174,6 +216,7 @@ def test_unusable_images_keep_their_places_while_others_run(network):
 def test_nothing_is_sent_anywhere(network):
     program = f"""if True:
         import sys, numpy as np, nearclass as nc
+        nc.features.fastest._LEAST_WEIGHTS = 0  # so that it is quantised too
         events = []
         sys.addaudithook(lambda event, _: event == "socket.connect" and events.append(event))
         nc.features.DeepFeatures({str(network)!r}).transform([np.eye(40, dtype="u1")])
@@ -201,4 +244,5 @@ def test_dinov2_agrees_with_float32(data_dir):
     paths = nc.io.list_images(data_dir / "office_caltech/webcam").paths[::50]
     fast, plain = (DeepFeatures(precision=p).transform(paths) for p in ("auto", "float32"))
     lengths = np.linalg.norm(fast, axis=1) * np.linalg.norm(plain, axis=1)
-    assert (np.sum(fast * plain, axis=1) / lengths).min() >= 0.999
+    in_8_bits = runtime_of(DeepFeatures()) == "OpenVINO in 8 bits"
+    assert (np.sum(fast * plain, axis=1) / lengths).min() >= (0.995 if in_8_bits else 0.999)

@@ -13,6 +13,18 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"{error.name or module} is not installed: run pip install 'nearclass[{extra}]'"
-        ) from None
+        raise _missing(error.name or module, extra) from None
+
+
+def version_of(package: str, extra: str) -> str:
+    """Return a package's version without importing it, or say which extra brings it."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        raise _missing(package, extra) from None
+
+
+def _missing(name: str, extra: str) -> MissingExtraError:
+    return MissingExtraError(f"{name} is not installed: run pip install 'nearclass[{extra}]'")

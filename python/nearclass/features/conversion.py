@@ -1,27 +1,26 @@
-"""Converting a torch module for OpenVINO, once, and without its telemetry."""
+"""Converting a torch network for OpenVINO, without its telemetry."""
 
-import json
-import shutil
 import sys
-import tempfile
 import warnings
-from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-from nearclass._version import __version__
-from nearclass.features.cache import cache_folder, digest, make_private
+import numpy as np
+
+from nearclass._config import default_threads
+from nearclass.features.class_token import only_what_counts
+from nearclass.features.hub import quietly
+from nearclass.features.network import Network, Use
 
 _CONVERTER = "openvino.tools.ovc"
-_FILE = "network.xml"  # with its weights beside it
 
 
 @cache
-def import_openvino() -> Any:
+def import_openvino(part: str | None = None) -> Any:
     """Import the runtime without the converter tool, whose import reports to its maker."""
+    if part:
+        return import_module(f"{import_openvino().__name__}.{part}")
     if "openvino" in sys.modules:
         return sys.modules["openvino"]
     sys.modules[_CONVERTER] = None  # type: ignore[assignment]
@@ -34,28 +33,39 @@ def import_openvino() -> Any:
     return openvino
 
 
-def folder_for(identity: Any) -> Path:
-    """Return where a converted network is kept. `identity` is all that its output depends on."""
-    versions = [__version__, *map(version, ("openvino", "torch", "transformers"))]
-    return cache_folder() / "networks" / digest(json.dumps([identity, versions]).encode())
+def settings(is_lone: bool = False) -> dict[str, Any]:
+    """Give a lone image all cores. Otherwise each takes an image of its own, which is faster."""
+    return {
+        "PERFORMANCE_HINT": "LATENCY" if is_lone else "THROUGHPUT",
+        "INFERENCE_NUM_THREADS": default_threads(),
+        "ENABLE_CPU_PINNING": False,  # several workers would all pin to the same cores
+    }
 
 
-def read(folder: Path) -> Any:
-    """Return the kept network, or None if it is missing or damaged."""
-    with suppress(RuntimeError):
-        return import_openvino().Core().read_model(folder / _FILE)
-    return None
+def native_floats() -> str:
+    """Return the processor's fastest kind of float, such as bf16."""
+    return import_openvino().Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
 
 
-def keep(graph: Any, folder: Path) -> None:
-    """Put the network in `folder`, whole or not at all. Without it, the next run converts again."""
-    with suppress(OSError, RuntimeError):
-        make_private(folder.parent)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            (draft := Path(scratch, "draft")).mkdir()
-            import_openvino().save_model(graph, draft / _FILE, compress_to_fp16=False)
-            shutil.rmtree(folder, ignore_errors=True)
-            draft.rename(folder)
+def compile_graph(graph: Any, precision: str) -> Any:
+    """Compile for one thread, whose time tells what an image costs when all cores are busy."""
+    own = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": 1}
+    return import_openvino().Core().compile_model(graph, "CPU", settings(is_lone=True) | own)
+
+
+def graph_of(network: Network, use: Use) -> Any:
+    """Return the network as a graph that takes one image's pixels."""
+    import torch
+
+    example = network.fixed_inputs(use)
+    noise = np.random.default_rng(0).standard_normal(example["pixel_values"].shape, np.float32)
+    pixels = torch.from_numpy(noise)  # in which no two patches are alike
+
+    def forward(pixel_values: Any) -> Any:
+        return network.forward(example | {"pixel_values": pixel_values}, use)
+
+    with quietly(), only_what_counts(network.model, lambda: forward(pixels)):
+        return convert([network.model, network.projection], forward, pixels)
 
 
 def convert(modules: list[Any], forward: Any, pixels: Any) -> Any:

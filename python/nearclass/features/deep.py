@@ -1,8 +1,6 @@
 """Embeddings and patch tokens from a Hugging Face vision model."""
 
 import hashlib
-import os
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearclass._checks import check_choice
+from nearclass._checks import Floats, check_choice
 from nearclass.core.embeddings import ClassEmbeddings
 from nearclass.core.estimator import (
     Can,
@@ -25,6 +23,8 @@ from nearclass.features import runtimes
 from nearclass.features.cache import Description
 from nearclass.features.devices import devices_for, giving_way
 from nearclass.features.extractor import Extractor, Scaled
+from nearclass.features.fastest import fastest
+from nearclass.features.framing import Size
 from nearclass.features.hub import commit_of
 from nearclass.features.network import Inputs, Use, load_network
 from nearclass.features.sentences import sentences_of
@@ -35,10 +35,6 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_TEXT_MODEL = "google/siglip2-base-patch16-224"
-
-_IMAGES_CHECKED = 2
-
-_choosing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -153,43 +149,43 @@ class DeepFeatures(Extractor):
 
     def _describe_each(self, images: Iterable["Image"]) -> Iterator[Description]:
         images = iter(images)
-        if not (first := list(islice(images, _IMAGES_CHECKED))):
+        if not (first := list(islice(images, 2))):
             return
         images, name = chain(first, images), str(self.model)
-        waiting = deque[tuple[Inputs, tuple[int, int]]]()  # for their output, with the image's size
+        waiting = deque[tuple[Inputs, Size]]()  # for their output, with the image's size
 
-        def prepared(plain: runtimes.Torch) -> Iterator[Inputs]:
+        def prepared(runtime: runtimes.Runtime) -> Iterator[Inputs]:
             yield from [inputs for inputs, _ in waiting]  # which a GPU left unfinished
             for image in images:
-                waiting.append((plain.network.inputs(image, plain.use), image.size))
+                waiting.append((runtime.prepare(image), image.size))
                 yield waiting[-1][0]
 
         for device in devices_for(name, self.device):
             with giving_way(name, device):
-                plain, runtime = self._runtimes(first, device)
-                for output in runtimes.run(runtime, plain, prepared(plain)):
+                plain, runtime = self._runtimes(device, is_lone=len(first) == 1)
+                for output in runtimes.run(runtime, plain, prepared(runtime)):
                     _, size = waiting.popleft()
                     if self.output == "patches":
-                        yield plain.network.describe_grid(output, size, plain.use)
+                        yield _patches(output, runtime.crop.share(size) if runtime.crop else 1)
                     else:
                         yield Description(output[None], np.full((1, 2), 0.5))
                 return
 
-    def _runtimes(
-        self, samples: list["Image"], device: str
-    ) -> tuple[runtimes.Torch, runtimes.Runtime]:
-        """Return torch in float32, and the runtime to use. Each process checks that once."""
+    def _runtimes(self, device: str, is_lone: bool) -> tuple[runtimes.Torch, runtimes.Runtime]:
+        """Return torch in float32, and the runtime to use."""
         revision = self.revision_ if is_fitted(self) else self._settings()["revision"]
-        network = load_network(str(self.model), revision, device)
-        plain = runtimes.Torch(network, self._use)
-        if self.precision == "float32":
-            return plain, plain
-        key = plain.use, os.getpid()  # a runtime's threads miss a fork
-        with _choosing:
-            if key not in network.runtimes:
-                inputs = [network.inputs(image, plain.use) for image in samples]
-                network.runtimes[key] = runtimes.fastest(plain, inputs)
-        return plain, network.runtimes[key]
+        plain = runtimes.Torch(str(self.model), revision, self._use, device)
+        return plain, plain if self.precision == "float32" else fastest(plain, is_lone)
+
+
+def _patches(grid: Floats, share_seen: Floats | int) -> Description:
+    """Return a grid's patches as unit vectors, where the grid covers that share of the image."""
+    n_rows, n_columns, width = grid.shape
+    y, x = np.mgrid[:n_rows, :n_columns]
+    centres = np.column_stack([(x.ravel() + 0.5) / n_columns, (y.ravel() + 0.5) / n_rows])
+    tokens = grid.reshape(-1, width)
+    tokens = tokens / np.linalg.norm(tokens, axis=1, keepdims=True).clip(1e-12)
+    return Description(tokens, 0.5 + (centres - 0.5) * share_seen)
 
 
 _digests: dict[tuple[tuple[Path, int, int], ...], str] = {}

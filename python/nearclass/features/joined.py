@@ -73,8 +73,8 @@ class JoinedFeatures(Extractor):
 
     def _record(self) -> JoinedWeights:
         first, second = (network.fit() for network in self._networks())
-        # Models name their width in many ways, so measure it. One image repays no conversion.
-        row = second.set_params(precision="float32").transform([np.zeros((64, 64), np.uint8)])
+        # Models name their width in many ways, so measure it.
+        row = second.transform([np.zeros((64, 64), np.uint8)])
         return JoinedWeights(first.revision_, second.revision_, row.shape[1])
 
     def _describes_like(self, other: Extractor) -> bool:

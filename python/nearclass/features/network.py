@@ -3,14 +3,10 @@
 import inspect
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from nearclass._checks import Floats
-from nearclass.features.cache import Description
 from nearclass.features.framing import Framing
 from nearclass.features.hub import from_pretrained
 from nearclass.features.tokens import Grid, split_tokens, watching_patches
@@ -52,7 +48,6 @@ class Network:
     framing: Framing
     untrained: Untrained
     projection: Any  # CLIP's last step, into the space that images share with text; or None
-    runtimes: dict[Any, Any] = field(default_factory=dict)  # the fastest, once it is checked
 
     @property
     def is_on_gpu(self) -> bool:
@@ -106,16 +101,6 @@ class Network:
             n_patches = math.prod(n // config.patch_size for n in given["pixel_values"].shape[-2:])
             given["noise"] = torch.arange(n_patches, dtype=torch.float32)[None]
         return {name: value for name, value in given.items() if name in taken}
-
-    def describe_grid(self, grid: Floats, size: tuple[int, int], use: Use) -> Description:
-        """Return the patches of an image of this width and height, as unit vectors."""
-        n_rows, n_columns, width = grid.shape
-        y, x = np.mgrid[:n_rows, :n_columns]
-        centres = np.column_stack([(x.ravel() + 0.5) / n_columns, (y.ravel() + 0.5) / n_rows])
-        tokens = grid.reshape(-1, width)
-        tokens = tokens / np.linalg.norm(tokens, axis=1, keepdims=True).clip(1e-12)
-        seen = self.framing.share_in_crop(size) if use.crop else 1
-        return Description(tokens, 0.5 + (centres - 0.5) * seen)
 
 
 @lru_cache(maxsize=2)  # `JoinedFeatures` runs two by turns
