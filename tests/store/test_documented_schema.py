@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from nearclass.engine.taught import Taught
-from nearclass.store.schema import KINDS, fields_of, parameters_of
+from nearclass.store.schema import fields_of, kinds, parameters_of
 
 PAGE = Path(__file__).parents[2] / "docs/model-format.md"
 
@@ -15,7 +15,7 @@ def listed(names):
 
 
 def kinds_table():
-    for tag, kind in sorted(KINDS.items()):
+    for tag, kind in sorted(kinds().items()):
         records = (record.__name__ if record else "none" for record in (kind.fitted, kind.adapted))
         cells = [f"`{tag}`", f"`{kind.estimator.__name__}`", listed(parameters_of(kind)), *records]
         yield f"| {' | '.join(cells)} |"
@@ -26,15 +26,15 @@ def records_in(annotation):
 
 
 def records_table():
-    declared = (record for kind in KINDS.values() for record in (kind.fitted, kind.adapted))
+    declared = (record for kind in kinds().values() for record in (kind.fitted, kind.adapted))
     waiting = {Taught, *filter(None, declared)}
     rows = {}
     while waiting:
         record = waiting.pop()
         inner = {name: records_in(annotation) for name, annotation in fields_of(record).items()}
         waiting |= set().union(*inner.values()) - set(rows)
-        kinds = {name: " or ".join(r.__name__ for r in some) for name, some in inner.items()}
-        fields = (f"`{name}`" + (f" ({kind})" if kind else "") for name, kind in kinds.items())
+        types = {name: " or ".join(r.__name__ for r in some) for name, some in inner.items()}
+        fields = (f"`{name}`" + (f" ({kind})" if kind else "") for name, kind in types.items())
         rows[record] = f"| {record.__name__} | {', '.join(fields)} |"
     return sorted(rows.values())
 

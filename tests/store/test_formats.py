@@ -11,11 +11,11 @@ import pytest
 import nearclass as nc
 from fixtures.freeze import probabilities
 from model_files import description_of, rewritten
-from nearclass.core.estimator import KINDS
 from nearclass.features import ImageClassifier
 from nearclass.store import format1, format2, format3, format4, format5, format6, format7
 from nearclass.store.archive import Archive
 from nearclass.store.model_file import FORMAT
+from nearclass.store.schema import kinds
 from nearclass.store.values import Encoder, decode
 from toy_models import adapt_again, toy_rows
 
@@ -45,7 +45,7 @@ def saved_again(model, folder):
 def test_every_kind_has_a_fixture_of_the_current_format():
     paths = [path for path in MODELS + OTHERS if ROOT / f"format-{FORMAT}" in path.parents]
     text = "".join(map(description_of, paths))
-    assert [tag for tag in KINDS if f'"kind": "{tag}"' not in text] == []
+    assert [tag for tag in kinds() if f'"kind": "{tag}"' not in text] == []
 
 
 def learns_again(model, path):

@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import chardet
-
 from nearclass.io import guards
 from nearclass.io.guards import RefusalError
 
@@ -78,6 +76,8 @@ class TextFile:
 
 
 def _encoding_of(sample: bytes, path: Path) -> str:
+    import chardet
+
     found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if found is None:
         raise RefusalError(f"{path} is not a table: it is not text, or needs --encoding")

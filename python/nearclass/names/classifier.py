@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from nearclass._checks import Floats, Ints, Labels, check_integer, check_number, some_of
 from nearclass.core.attributes import read_attributes
@@ -138,7 +137,8 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
         move = move_names(logits, self._embed(X), items.graph, self.classes_, shares, rng)
         open_set = OpenSet.of(self._distances(X, move.head.offsets), items.graph)
         # A cluster lends its certainty to every image near it, so take that from the unfamiliar.
-        posteriors = normalize(move.posteriors ** open_set.scores.clip(0.05, 1)[:, None], "l1")
+        posteriors = move.posteriors ** open_set.scores.clip(0.05, 1)[:, None]
+        posteriors /= posteriors.sum(axis=1, keepdims=True)
         return move._replace(posteriors=posteriors, open_set=open_set)
 
     def _class_distances(self, X: Floats) -> Floats:

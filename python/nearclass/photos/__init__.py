@@ -1,11 +1,6 @@
 """The steps on a folder of photographs, as the commands of the same names take them."""
 
-from nearclass.photos.counting import count
-from nearclass.photos.embedding import embed
-from nearclass.photos.fitting import fit
-from nearclass.photos.predicting import predict
-from nearclass.photos.reviewing import review
-from nearclass.photos.sorting import sort
-from nearclass.photos.updating import update
+import lazy_loader
 
-__all__ = ["count", "embed", "fit", "predict", "review", "sort", "update"]
+# The names are in __init__.pyi. Each loads on first use, so that a command imports only its own.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,12 +9,12 @@ from typing import Any
 from nearclass.core.estimator import Can, Input, Kind, kind_of
 from nearclass.core.extras import MissingExtraError
 from nearclass.features import SURF, DeepFeatures, Extractor, JoinedFeatures, RootSIFT
-from nearclass.store.schema import KINDS
+from nearclass.store.schema import kinds
 
 
 def methods() -> dict[str, Kind]:
     """Return the kinds that --method offers, by name."""
-    return {kind.method: kind for kind in KINDS.values() if kind.method}
+    return {kind.method: kind for kind in kinds().values() if kind.method}
 
 
 def recommended(takes: Input, zero_shot: bool = False) -> Kind:

@@ -17,23 +17,12 @@ from nearclass.features import ImageClassifier
 from nearclass.io.atomic import AnyPath
 from nearclass.io.guards import check_regular
 from nearclass.search import Index
-from nearclass.store import (
-    format1,
-    format2,
-    format3,
-    format4,
-    format5,
-    format6,
-    format7,
-    index_entry,
-)
+from nearclass.store import index_entry
 from nearclass.store.archive import Archive, UnsupportedFileError, write_archive
 from nearclass.store.schema import build, describe
 from nearclass.store.values import Encoder, Entry, check_fields, decode
 
-# The first takes format 1 to format 2, and so on.
-_UPGRADES = [old.upgrade for old in (format1, format2, format3, format4, format5, format6, format7)]
-FORMAT = len(_UPGRADES) + 1
+FORMAT = 8
 
 
 def save(model: Any, path: AnyPath) -> None:
@@ -81,11 +70,19 @@ def build_described(description: Any, array_at: Callable[[int], NDArray[Any]]) -
     if not isinstance(version, int) or version < 1:
         raise ValueError(f"its format is {version!r}")
     entry = decode(description["model"], array_at, "model", version)
-    for upgrade in _UPGRADES[version - 1 :]:
-        entry = upgrade(entry)
+    if version < FORMAT:
+        entry = _upgraded(entry, version)
     if isinstance(entry, Entry) and entry.kind == index_entry.TAG:
         return index_entry.build_index(entry)
     return build(entry, Estimator, "model")
+
+
+def _upgraded(entry: Any, version: int) -> Any:
+    from nearclass.store import format1, format2, format3, format4, format5, format6, format7
+
+    for old in (format1, format2, format3, format4, format5, format6, format7)[version - 1 :]:
+        entry = old.upgrade(entry)
+    return entry
 
 
 def _read(archive: Archive) -> Any:

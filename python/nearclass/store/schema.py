@@ -13,8 +13,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-# Importing these declares their kinds.
-from nearclass import baselines, features, names, nbnn, neighbors, prototypes, zeroshot  # noqa: F401
+from nearclass import features, names, prototypes  # noqa: F401 (the usual kinds)
 from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.estimator import KINDS, Can, Estimator, Kind
 from nearclass.engine.taught import Taught
@@ -33,6 +32,13 @@ _SCALARS: dict[Any, tuple[Any, str]] = {
     float: (numbers.Real, "a number"),
     str: (str, "text"),
 }
+
+
+def kinds() -> dict[str, Kind]:
+    """Return every kind by its tag. Importing a model declares it, which takes time."""
+    from nearclass import baselines, nbnn, neighbors, zeroshot  # noqa: F401
+
+    return KINDS
 
 
 def describe(value: Any, where: str) -> Any:
@@ -99,7 +105,7 @@ def fields_of(record: Any) -> dict[str, Any]:
 
 
 def _build_estimator(entry: Entry, where: str) -> Estimator[Any, Any]:
-    if entry.kind not in KINDS:
+    if entry.kind not in KINDS and entry.kind not in kinds():
         raise ValueError(f"{where} has the kind {entry.kind!r}, which this nearclass does not know")
     kind = KINDS[entry.kind]
     check_fields(entry.parameters, parameters_of(kind), f"{where}.parameters")
