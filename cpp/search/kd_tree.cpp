@@ -1,162 +1,156 @@
-// nanoflann's kd-tree, for points of few dimensions.
+// A kd-tree, for points of few dimensions: our cells, as nodes for nanoflann to search.
 #include <nanoflann.hpp>
 #include <numeric>
+#include <type_traits>
 #include <vector>
 
-#include "search/copies.hpp"
 #include "search/index.hpp"
-#include "search/measure.hpp"
-#include "search/neighbours.hpp"
+#include "search/kd_cells.hpp"
+#include "search/kd_query.hpp"
 
 namespace nearclass {
 namespace {
 
-// The reference as nanoflann reads it. Doubles make the tree exact at any scale or offset.
-//
-// nanoflann 1.5.5 reads out of bounds when it splits a box too thin for doubles. So each point gets
-// one more coordinate, all its own but so small that its square is zero.
+// nanoflann's data set and metric. Each of its "points" is a whole leaf, as far away as its box.
+// Doubles keep the walk exact at any scale or offset, and cost no more one at a time.
 template <class T>
-struct Cloud {
-  View<const T> points;
-  Workers* builders;  // null once the tree is built
+struct Leaves {
+  using ElementType = double;
+  using DistanceType = double;
+  const KdCells<T>& cells;
 
-  std::size_t kdtree_get_point_count() const { return points.rows; }
-
-  double kdtree_get_pt(std::size_t row, std::size_t axis) const {
-    // The build has no hook for interrupts, but it reads every point at every level.
-    if (row % 16384 == 0 && builders) builders->checkpoint();
-    return Size(axis) < points.columns ? points[row][axis] : row * 0x1p-700;
+  double evalMetric(const double* query, Size leaf, Size width) const {
+    const auto* box = cells.box(leaf);
+    double total = 0;
+    for (Size axis = 0; axis < width; ++axis) {
+      const double low = box[axis].low, high = box[axis].high;
+      total += accum_dist(query[axis], std::min(std::max(query[axis], low), high), axis);
+    }
+    return total;
   }
 
+  double accum_dist(double a, double b, Size) const { return (a - b) * (a - b); }
+
+  // Only nanoflann's own build, which is skipped, would read these.
+  std::size_t kdtree_get_point_count() const { return 0; }
+  double kdtree_get_pt(Size, Size) const { return 0; }
   template <class Box>
   bool kdtree_get_bbox(Box&) const {
     return false;
   }
 };
 
-template <class T, int Width>
-struct SquaredEuclidean {
-  using ElementType = double;
-  using DistanceType = double;
-  View<const T> points;
+bool are_the_same(Points a, Points b) {
+  const auto start = [](auto view) -> const void* { return view.data; };
+  return a.index() == b.index() && count_of(a) == count_of(b) &&
+         std::visit(start, a) == std::visit(start, b);
+}
 
-  explicit SquaredEuclidean(const Cloud<T>& cloud) : points(cloud.points) {}
-
-  double evalMetric(const double* query, Size row, Size) const {
-    const Size width = Width > 0 ? Width : points.columns;
-    double total = 0;
-    for (Size axis = 0; axis < width; ++axis) {
-      total += accum_dist(query[axis], points.data[row * width + axis], axis);
-    }
-    return total;
-  }
-
-  double accum_dist(double a, double b, Size) const { return (a - b) * (a - b); }
-};
-
-// nanoflann only proposes points. They are measured as in the other engines, to the last bit.
-struct ResultSet {
-  Nearest nearest;
-  Size query;
-  const Measure& measure;
-  const Copies& copies;
-  double slack;
-
-  double worstDist() const { return nearest.worst() * slack + std::numeric_limits<double>::min(); }
-  bool addPoint(double, Size point) {
-    Neighbour copy{measure(query, point), copies.first(point)};
-    for (; copy.row >= 0 && nearest.is_near_enough(copy); copy.row = copies.next(copy.row)) {
-      nearest.offer(copy);
-    }
-    return true;
-  }
-  bool full() const { return true; }
-  void sort() const {}
-};
-
-// Holds each distinct point once, as a T: a tree cannot prune among equal ones.
-// Width is the number of dimensions, or -1 where only the run knows it.
-template <class T, int Width>
+template <class T>
 class KdTree : public Index {
  public:
   KdTree(Points reference, Workers& workers)
-      : copies_(reference, workers),
-        distinct_(copies_.distinct_points<T>(reference)),
-        cloud_{distinct_, &workers},
-        tree_(distinct_.columns() + 1, cloud_,
-              {kLeafSize, nanoflann::KDTreeSingleIndexAdaptorFlags::None,
-               distinct_.rows() < 10'000 ? 1u : unsigned(workers.threads())}) {
-    cloud_.builders = nullptr;
+      : reference_(reference),
+        cells_(reference, workers),
+        nodes_(cells_.size()),
+        tree_(width_of(reference_), leaves_,
+              {1, nanoflann::KDTreeSingleIndexAdaptorFlags::SkipInitialBuildIndex}) {
+    for (Size cell = 0; cell < cells_.size(); ++cell) link(cell);
+    tree_.vAcc_.resize(cells_.size());
+    std::iota(tree_.vAcc_.begin(), tree_.vAcc_.end(), 0);
+    for (Size axis = 0; axis < width_of(reference_); ++axis) {
+      tree_.root_bbox_.push_back({cells_.box(0)[axis].low, cells_.box(0)[axis].high});
+    }
+    tree_.root_node_ = nodes_.data();
   }
 
   void search(const Search& search, Workers& workers) const override {
-    const Measure measure(Metric::kEuclidean, search.queries, cloud_.points);
-    const double slack = 1 + (distinct_.columns() + 8) * 0x1p-23;
-    const auto search_all = [&](auto queries) {
-      const std::vector<Size> order = grid_order(queries);
-      workers.for_each_run(queries.rows, 256, [&](Size first, Size count) {
-        std::vector<Neighbour> heap(search.rows.columns);
-        std::vector<double> point(queries.columns + 1);
-        for (Size turn = first; turn < first + count; ++turn) {
-          if (Width < 0 || turn % 16 == 0) workers.checkpoint();
-          const Size query = order[turn];
-          std::copy_n(queries[query], queries.columns, point.begin());
-          ResultSet found{Nearest(search, query, heap.data()), query, measure, copies_, slack};
-          tree_.findNeighbors(found, point.data());
-          found.nearest.write_result();
-        }
-      });
-    };
-    std::visit(search_all, search.queries);
+    if (count_of(search.queries) == 0) return;
+    if (are_the_same(search.queries, reference_)) {
+      search_in_order(cells_.points(), search, workers);
+    } else if (std::holds_alternative<View<const double>>(search.queries)) {
+      search_in_order(KdCells<double>(search.queries, workers).points(), search, workers);
+    } else {
+      search_in_order(KdCells<float>(search.queries, workers).points(), search, workers);
+    }
   }
 
   std::string describe() const override { return "kd-tree"; }
 
  private:
-  static constexpr std::size_t kLeafSize = 16;
-  static constexpr int kTreeWidth = Width > 0 ? Width + 1 : -1;
+  using Tree = nanoflann::KDTreeSingleIndexAdaptor<Leaves<T>, Leaves<T>, -1, Size>;
 
-  // Queries by their cell of a coarse grid. Neighbours then walk the tree alike, one after the
-  // other, and find it in cache.
-  template <class Query>
-  std::vector<Size> grid_order(View<const Query> queries) const {
-    const Size axes = std::min<Size>(queries.columns, 3);
-    const Size side = std::clamp<Size>(std::cbrt(queries.rows / 4), 1, 64);
-    const auto cell_of = [&](Size query) {
-      Size cell = 0;
-      for (Size axis = 0; axis < axes; ++axis) {
-        const auto [low, high] = tree_.root_bbox_[axis];
-        const double share = high > low ? (queries[query][axis] - low) / (high - low) : 0;
-        cell = cell * side + static_cast<Size>(std::clamp(share, 0.0, 0.999) * side);
-      }
-      return cell;
-    };
-    std::vector<Size> starts(side * side * side + 1), order(queries.rows);
-    for (Size query = 0; query < queries.rows; ++query) ++starts[cell_of(query) + 1];
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    for (Size query = 0; query < queries.rows; ++query) order[starts[cell_of(query)]++] = query;
-    return order;
+  void link(Size index) {
+    const KdCell& cell = cells_[index];
+    auto& node = nodes_[index];
+    if (cell.is_leaf()) {
+      node.node_type.lr = {std::size_t(index), std::size_t(index + 1)};
+    } else {
+      node.node_type.sub = {int(cell.axis), cells_.box(cell.child)[cell.axis].high,
+                            cells_.box(cell.child + 1)[cell.axis].low};
+      node.child1 = &nodes_[cell.child], node.child2 = &nodes_[cell.child + 1];
+    }
   }
 
-  Copies copies_;
-  BufferOf<T> distinct_;
-  Cloud<T> cloud_;
-  nanoflann::KDTreeSingleIndexAdaptor<SquaredEuclidean<T, Width>, Cloud<T>, kTreeWidth, Size> tree_;
-};
+  // The lowest node that holds every point within `radius`.
+  auto* node_around(const double* point, double radius) const {
+    auto* node = tree_.root_node_;
+    while (node->child1) {
+      const auto [axis, left_end, right_start] = node->node_type.sub;
+      if (right_start - point[axis] > radius) {
+        node = node->child1;
+      } else if (point[axis] - left_end > radius) {
+        node = node->child2;
+      } else {
+        break;
+      }
+    }
+    return node;
+  }
 
-template <class T>
-std::unique_ptr<Index> build(Points reference, Workers& workers) {
-  if (width_of(reference) == 2) return std::make_unique<KdTree<T, 2>>(reference, workers);
-  if (width_of(reference) == 3) return std::make_unique<KdTree<T, 3>>(reference, workers);
-  return std::make_unique<KdTree<T, -1>>(reference, workers);
-}
+  // nanoflann's findNeighbors, less its allocation and the levels where there is no choice.
+  template <class ResultSet>
+  void walk(ResultSet& found, const double* point, std::vector<double>& gaps) const {
+    std::fill(gaps.begin(), gaps.end(), 0);
+    const double gap = tree_.computeInitialDistances(tree_, point, gaps);
+    auto* start = node_around(point, std::sqrt(found.worstDist()));
+    tree_.searchLevel(found, point, start, gap, gaps, 1);
+  }
+
+  // Queries sorted into cells walk the tree alike, one after the other, and find it in cache.
+  template <class Query>
+  void search_in_order(const KdColumns<Query>& queries, const Search& search,
+                       Workers& workers) const {
+    const Size width = width_of(reference_);
+    workers.for_each_run(search.rows.rows, 256, [&](Size first, Size count) {
+      KdQuery<T, std::common_type_t<T, Query>> nearest(cells_, search);
+      std::vector<double> point(width), gaps(width);
+      for (Size place = first; place < first + count; ++place) {
+        if (width > 3 || place % 16 == 0) workers.checkpoint();
+        const Size query = queries.row(place);
+        search.rows.prefetch(query);
+        std::visit([&](auto costs) { costs.prefetch(query); }, search.costs);
+        queries.copy_point(place, point.data());
+        nearest.answer(query, point.data(), [&] { walk(nearest, point.data(), gaps); });
+      }
+    });
+  }
+
+  Points reference_;
+  KdCells<T> cells_;
+  Leaves<T> leaves_{cells_};
+  std::vector<typename Tree::Node> nodes_;  // one for each cell
+  Tree tree_;
+};
 
 }  // namespace
 
 std::unique_ptr<Index> build_kd_tree(Points reference, Workers& workers) {
   require_searchable(reference, "reference", workers);
-  return std::holds_alternative<View<const double>>(reference) ? build<double>(reference, workers)
-                                                               : build<float>(reference, workers);
+  if (std::holds_alternative<View<const double>>(reference)) {
+    return std::make_unique<KdTree<double>>(reference, workers);
+  }
+  return std::make_unique<KdTree<float>>(reference, workers);
 }
 
 }  // namespace nearclass
