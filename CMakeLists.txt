@@ -39,7 +39,6 @@ add_library(core STATIC
   cpp/search/axes.cpp
   cpp/search/blocks.cpp
   cpp/search/coded_scan.cpp
-  cpp/search/copies.cpp
   cpp/search/direct_scan.cpp
   cpp/search/encoded.cpp
   cpp/search/frame.cpp
