@@ -75,7 +75,8 @@ def search_problem(name: str) -> tuple[Array, Array]:
         points = rng.standard_normal((N_QUERIES + N_REFERENCE, 64), np.float32)
         return points[:N_QUERIES], points[N_QUERIES:]
     if name.endswith("-d points"):
-        queries, reference = rng.random((2, 100_000, int(name.partition("-")[0])), np.float32)
+        width = int(name.partition("-")[0])
+        queries, reference = rng.random((2, 200_000 if width == 2 else 100_000, width), np.float32)
         return queries, reference
     queries = np.concatenate(bags(name, "webcam", 120))[:N_QUERIES]
     reference = np.concatenate(bags(name, "amazon", 30, spread=False))[:N_REFERENCE]

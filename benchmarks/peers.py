@@ -15,7 +15,8 @@ from .data import Array
 
 def require(peer: str) -> None:
     """Have asv skip a benchmark whose peer is not installed."""
-    if peer in ("faiss", "pynanoflann", "usearch") and not importlib.util.find_spec(peer):
+    is_optional = peer in ("faiss", "pykdtree", "pynanoflann", "usearch")
+    if is_optional and not importlib.util.find_spec(peer):
         raise NotImplementedError(f"{peer} is not installed")
 
 
@@ -40,10 +41,14 @@ def searcher(peer: str, threads: int) -> Callable[[Array, Array, int], Any]:
         from scipy.spatial import cKDTree
 
         return lambda q, r, k: cKDTree(r).query(q, k, workers=threads)
+    if peer == "pykdtree":  # its threads are OpenMP's, as ours are
+        from pykdtree.kdtree import KDTree
+
+        return lambda q, r, k: KDTree(r).query(q, k, sqr_dists=True)
     import pynanoflann
 
     def search(queries: Array, reference: Array, k: int) -> Any:
-        tree = pynanoflann.KDTree(n_neighbors=k)
+        tree = pynanoflann.KDTree(n_neighbors=k, leaf_size=20)
         tree.fit(reference)
         return tree.kneighbors(queries, n_jobs=threads)
 

@@ -30,9 +30,9 @@ class Descriptors:
 
 
 class Points(Descriptors):
-    """100,000 queries against 100,000 uniform points."""
+    """Uniform points against as many: 200,000 in two dimensions, and 100,000 in more."""
 
-    params = (["3-d points", "8-d points"], [1, 10], ["cKDTree", "pynanoflann"])
+    params = ([f"{d}-d points" for d in (2, 3, 8)], [1, 10], ["cKDTree", "pykdtree", "pynanoflann"])
     turns = 3
 
 
