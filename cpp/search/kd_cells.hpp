@@ -23,9 +23,10 @@ struct KdCell {
 template <class T>
 class KdCells {
  public:
-  // Each round cuts the large cells once, and the others down to their leaves.
+  // Each round cuts the large cells once, and the others down to their leaves. Rounds are few,
+  // since on a busy machine each waits for every thread to get a turn.
   KdCells(Points points, Workers& workers) : points_(points, workers) {
-    const Size large = points_.count() / (2 * workers.threads()) + 4096;
+    const Size large = points_.count() / workers.threads() * 5 / 4 + 4096;
     tree_ = {{{0, points_.count(), 0}}, std::vector<Interval<T>>(points_.width())};
     for (std::vector<Size> unvisited{0}; !unvisited.empty();) {
       const std::vector<Size> roots = std::exchange(unvisited, {});

@@ -39,7 +39,7 @@ class KdColumns {
       : columns_(width_of(points), count_of(points) + kPadding, kUnfilled),
         rows_(1, count_of(points), kUnfilled) {
     const auto transpose = [&](auto view) {
-      workers.for_each_run(count(), 8192, [&](Size first, Size run) {
+      workers.for_each_run(count(), divide_up(1 << 19, width()), [&](Size first, Size run) {
         std::iota(rows_[0] + first, rows_[0] + first + run, first);
         for (Size axis = 0; axis < width(); ++axis) {
           for (Size i = first; i < first + run; ++i) columns_[axis][i] = view[i][axis];
