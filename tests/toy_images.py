@@ -51,7 +51,7 @@ def forget_networks():
     """Leave only what a new process would find on the disk."""
     from nearclass.features import fastest, network
 
-    for remembering in (fastest._runtime, fastest._choose, network.load_network):
+    for remembering in (fastest._loaded, fastest._choose, network.load_network):
         remembering.cache_clear()
 
 

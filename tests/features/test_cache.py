@@ -14,7 +14,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="modes and place
 def fill(tmp_path):
     RootSIFT(width=96).transform(write_domain(tmp_path / "photos", 1).glob("dots/*"))
     compiled.keep(
-        compiled.Compiled(np.zeros(1, "u1"), "float32", None), usual_folder() / "networks" / "one"
+        compiled.Compiled(np.zeros(1, "u1"), compiled.Precision(), None),
+        usual_folder() / "networks" / "one",
     )
 
 

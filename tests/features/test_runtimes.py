@@ -9,7 +9,7 @@ import pytest
 
 import nearclass as nc
 from nearclass.cli import main
-from nearclass.features import DeepFeatures, conversion, fastest, runtimes
+from nearclass.features import DeepFeatures, compiled, conversion, fastest, runtimes
 from nearclass.features.class_token import only_what_counts
 from nearclass.features.network import Network, Use, load_network
 from toy_images import PATTERNS, forget_networks, toy_image, write_domain, write_network
@@ -148,6 +148,31 @@ def test_8_bits_must_be_faster_and_agree(network, monkeypatch, speedup, agrees, 
     assert runtime_of(extractor) == f"OpenVINO in {expected}"
     plain = DeepFeatures(network, output=output, precision="float32").transform(IMAGES)
     np.testing.assert_allclose(extractor.transform(IMAGES), plain, atol=0.02)
+
+
+def test_a_kept_network_runs_in_the_floats_that_were_checked(network, monkeypatch):
+    """Left to itself, OpenVINO would load it in the processor's fastest."""
+    asked, settings = [], conversion.settings
+    assert_as_plain(network)
+    monkeypatch.setattr(conversion, "native_floats", lambda: "bf16")
+    monkeypatch.setattr(compiled, "settings", lambda *a: asked.append(settings(*a)) or asked[-1])
+    assert_as_plain(network)
+    assert {one["INFERENCE_PRECISION_HINT"] for one in asked} == {"f32"}
+
+
+def test_a_network_that_cannot_be_loaded_again_runs_on_torch(network, cache_folder, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("cannot import")
+
+    monkeypatch.setattr(compiled.Compiled, "runtime", refuse)
+    with pytest.warns(UserWarning, match="runs on torch in float32.*cannot import"):
+        assert assert_as_plain(network) == "torch in float32"
+    assert not list(cache_folder.glob("networks/*"))
+
+
+def test_a_lone_image_gets_the_features_that_it_gets_among_others(network):
+    alone = [DeepFeatures(network).transform([image])[0] for image in IMAGES[:3]]
+    np.testing.assert_allclose(alone, DeepFeatures(network).transform(IMAGES[:3]), atol=1e-6)
 
 
 def test_an_overflow_is_redone_in_float32(network, monkeypatch):

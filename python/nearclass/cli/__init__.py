@@ -31,7 +31,7 @@ from nearclass.cli import (
     update,
 )
 from nearclass.cli.common import say
-from nearclass.core.extras import MissingExtraError
+from nearclass.core.extras import MissingExtraError, import_without
 
 __all__ = ["main"]
 
@@ -96,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
 def _run(args: argparse.Namespace) -> None:
     from nearclass.core.parallel import workers
 
+    import_without("sklearn.base", "pandas")  # which is slow to import, and of no use to it here
     with warnings.catch_warnings(), workers(args.jobs, args.scheduler):
         warnings.showwarning = lambda message, *_, **__: say(f"nearclass: warning: {message}")
         if args.output and not args.writes_model:  # a table or a page keeps no label

@@ -1,5 +1,6 @@
 """Optional dependencies."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -14,6 +15,17 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise _missing(error.name or module, extra) from None
+
+
+def import_without(module: str, unwanted: str) -> ModuleType:
+    """Import `module` as if `unwanted`, which it would import if it could, were not installed."""
+    if unwanted in sys.modules:
+        return import_module(module)
+    sys.modules[unwanted] = None  # type: ignore[assignment]
+    try:
+        return import_module(module)
+    finally:
+        del sys.modules[unwanted]
 
 
 def version_of(package: str, extra: str) -> str:

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.statistics import class_means, root_mean_square, squared_lengths, unit_length
 from nearclass.engine.graph import NEIGHBOURS, Graph, affinities, edges
-from nearclass.search import Index
+from nearclass.search import knn
 
 ROUNDING = 1e-6  # a squared distance on the unit sphere that storing a point may cause
 HEIGHT = 0.3  # of the sphere's centre above the batch, in units of the batch's spread
@@ -90,17 +90,20 @@ class Batch:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def index(self) -> Index:
-        return Index(self.points.astype(np.float32))
+    def _reference(self) -> Floats:
+        return self.points.astype(np.float32)
 
     @cached_property
     def variance(self) -> float:
         return max(1 - float((self.points.mean(axis=0, dtype=np.float32) ** 2).sum()), ROUNDING)
 
+    def nearest(self, points: Floats, k: int = 1) -> tuple[Floats, Ints]:
+        return knn(points, self._reference, k)
+
     def link(self, points: Floats) -> Link:
         items = np.array([self._places.get(key, -1) for key in _keys(points)], dtype=np.int64)
         points, k = points[items < 0], min(NEIGHBOURS, len(self.points))
-        squares, neighbours = self.index.search(points, k)
+        squares, neighbours = self.nearest(points, k)
         is_new = squares[:, 0] > self.radii[neighbours[:, 0]]
         items[items < 0] = np.where(is_new, -1, neighbours[:, 0])
         weights = affinities(squares[is_new])

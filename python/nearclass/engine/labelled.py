@@ -150,7 +150,7 @@ def copy_radii(points: Floats, batch: Batch | None, variance: float) -> Floats:
     if batch is None or batch.sphere.height:  # the sphere squeezes the rows that lie far out
         limit *= np.minimum(1.25 * points[:, -1] / HEIGHT, 1) ** 2
     if batch:  # the nearest may be the point itself
-        limit = np.minimum(limit, batch.index.search(points, 2)[0][:, -1])
+        limit = np.minimum(limit, batch.nearest(points, 2)[0][:, -1])
     if len(points) > 2:  # and the next an earlier label of the same picture
         limit = np.minimum(limit, knn(points, points, 3)[0][:, -1])
     return np.maximum(part * limit, ROUNDING)

@@ -19,7 +19,7 @@ from nearclass.core.extras import version_of
 from nearclass.features.cache import cache_folder, digest, make_private
 from nearclass.features.conversion import import_openvino, settings
 from nearclass.features.preparation import Preparation
-from nearclass.features.runtimes import OpenVino, Torch
+from nearclass.features.runtimes import OpenVino, Precision, Torch
 
 _BLOB, _FACTS = "network.blob", "facts.txt"
 _LIMITS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")  # which make a processor act as an older one
@@ -28,7 +28,7 @@ _LIMITS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")  # which make a processor act
 @dataclass(frozen=True, eq=False)
 class Compiled:
     blob: NDArray[np.uint8]
-    precision: str
+    precision: Precision
     preparation: Preparation | None
 
     @classmethod
@@ -39,7 +39,9 @@ class Compiled:
     def runtime(self, plain: Torch, is_lone: bool) -> OpenVino:
         openvino = import_openvino()
         blob = openvino.Tensor(self.blob, shared_memory=True)
-        compiled = openvino.Core().import_model(blob, "CPU", settings(is_lone))
+        compiled = openvino.Core().import_model(
+            blob, "CPU", settings(self.precision.floats, is_lone)
+        )
         compiled.blob = blob  # which it borrows
         return OpenVino(compiled, self.precision, self.preparation, plain)
 
@@ -63,7 +65,8 @@ def read(folder: Path) -> Compiled | None:
         blob = np.memmap(folder / _BLOB, mode="c")
         if int(checksum) == _checksum(blob, facts):
             precision, preparation = json.loads(facts)
-            return Compiled(blob, precision, preparation and Preparation.from_plain(preparation))
+            preparation = preparation and Preparation.from_plain(preparation)
+            return Compiled(blob, Precision(*precision), preparation)
     return None
 
 

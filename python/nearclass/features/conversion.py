@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nearclass._config import default_threads
+from nearclass.core.extras import import_without
 from nearclass.features.class_token import only_what_counts
 from nearclass.features.hub import quietly
 from nearclass.features.network import Network, Use
@@ -23,19 +24,16 @@ def import_openvino(part: str | None = None) -> Any:
         return import_module(f"{import_openvino().__name__}.{part}")
     if "openvino" in sys.modules:
         return sys.modules["openvino"]
-    sys.modules[_CONVERTER] = None  # type: ignore[assignment]
-    try:
-        openvino: Any = import_module("openvino")
-    finally:
-        del sys.modules[_CONVERTER]
+    openvino: Any = import_without("openvino", _CONVERTER)
     # The caller's own code may still ask for it.
     openvino.convert_model = lambda *a, **k: import_module(_CONVERTER).convert_model(*a, **k)
     return openvino
 
 
-def settings(is_lone: bool = False) -> dict[str, Any]:
+def settings(floats: str, is_lone: bool) -> dict[str, Any]:
     """Give a lone image all cores. Otherwise each takes an image of its own, which is faster."""
     return {
+        "INFERENCE_PRECISION_HINT": floats,
         "PERFORMANCE_HINT": "LATENCY" if is_lone else "THROUGHPUT",
         "INFERENCE_NUM_THREADS": default_threads(),
         "ENABLE_CPU_PINNING": False,  # several workers would all pin to the same cores
@@ -47,10 +45,10 @@ def native_floats() -> str:
     return import_openvino().Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
 
 
-def compile_graph(graph: Any, precision: str) -> Any:
+def compile_graph(graph: Any, floats: str) -> Any:
     """Compile for one thread, whose time tells what an image costs when all cores are busy."""
-    own = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": 1}
-    return import_openvino().Core().compile_model(graph, "CPU", settings(is_lone=True) | own)
+    one_thread = settings(floats, is_lone=True) | {"INFERENCE_NUM_THREADS": 1}
+    return import_openvino().Core().compile_model(graph, "CPU", one_thread)
 
 
 def graph_of(network: Network, use: Use) -> Any:

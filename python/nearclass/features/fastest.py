@@ -19,7 +19,7 @@ from nearclass.features import compiled, conversion, samples
 from nearclass.features.compiled import Compiled
 from nearclass.features.preparation import imitation
 from nearclass.features.quantisation import quantised
-from nearclass.features.runtimes import OpenVino, Runtime, Torch
+from nearclass.features.runtimes import OpenVino, Precision, Runtime, Torch
 
 Way = TypeVar("Way", bound=Runtime)
 
@@ -35,16 +35,17 @@ _choosing = threading.Lock()
 def fastest(plain: Torch, is_lone: bool) -> Runtime:
     """Return the runtime for one image, or for many."""
     with _choosing:
-        return _runtime(plain, is_lone, os.getpid())  # a runtime's threads miss a fork
+        if isinstance(chosen := _choose(plain), Torch):
+            return chosen
+        return _loaded(chosen, plain, is_lone, os.getpid())  # a runtime's threads miss a fork
 
 
-@lru_cache(maxsize=4)  # `JoinedFeatures` runs two networks by turns
-def _runtime(plain: Torch, is_lone: bool, _process: int) -> Runtime:
-    chosen = _choose(plain)
-    return chosen.runtime(plain, is_lone) if isinstance(chosen, Compiled) else chosen
+@lru_cache(maxsize=4)
+def _loaded(network: Compiled, plain: Torch, is_lone: bool, _process: int) -> OpenVino:
+    return network.runtime(plain, is_lone)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=2)  # `JoinedFeatures` runs two networks by turns
 def _choose(plain: Torch) -> Compiled | Torch:
     folder = compiled.folder_for(plain) if find_spec("openvino") else None
     if folder and plain.device == "cpu" and (kept := compiled.read(folder)):
@@ -53,10 +54,12 @@ def _choose(plain: Torch) -> Compiled | Torch:
         return plain
     agrees = partial(_agrees, _directions(plain))
     try:
-        if folder and not plain.network.is_on_gpu:
-            compiled.keep(network := Compiled.of(_converted(plain, agrees)), folder)
-            return compiled.read(folder) or network
-        return _first_that(agrees, [replace(plain, is_half=_can_lose_bits(plain))])
+        if plain.network.is_on_gpu or not folder:
+            return _first_that(agrees, [replace(plain, is_half=_can_lose_bits(plain))])
+        network = Compiled.of(_converted(plain, agrees))
+        _first_that(agrees, [network.runtime(plain, is_lone=True)])  # as later runs will load it
+        compiled.keep(network, folder)
+        return compiled.read(folder) or network
     except Exception as error:  # tracing and converting raise every kind
         reason = " ".join(str(error).split())[:200] or type(error).__name__
     warnings.warn(
@@ -67,34 +70,35 @@ def _choose(plain: Torch) -> Compiled | Torch:
     return plain
 
 
-def _converted(plain: Torch, agrees: Callable[..., bool]) -> OpenVino:
+def _converted(plain: Torch, agrees: Callable[[Runtime], bool]) -> OpenVino:
     """Return the network in the fastest floats that agree, or in 8 bits if those are faster."""
     graph, is_large = conversion.graph_of(plain.network, plain.use), _can_lose_bits(plain)
     preparation = imitation(plain.network, plain.use, samples.for_checking())
 
-    def way(graph: Any, floats: str, precision: str) -> OpenVino:
-        return OpenVino(conversion.compile_graph(graph, floats), precision, preparation, plain)
+    def way(graph: Any, precision: Precision) -> OpenVino:
+        network = conversion.compile_graph(graph, precision.floats)
+        return OpenVino(network, precision, preparation, plain)
 
     def in_floats() -> Iterator[OpenVino]:
         if is_large and (native := conversion.native_floats()) != "f32":
             with suppress(RuntimeError):  # under ONEDNN_MAX_CPU_ISA, it may lack their kernels
-                yield way(graph, native, native.replace("f", "float"))
-        yield way(graph, "f32", "float32")
+                yield way(graph, Precision(native))
+        yield way(graph, Precision("f32"))
 
     best = _first_that(agrees, in_floats())
     if is_large and plain.use.output == "embedding":
         inputs = map(best.prepare, samples.for_calibration())
         pixels = [np.asarray(one["pixel_values"]) for one in inputs]
         with suppress(ValueError, RuntimeError):  # it has no linear layer, or OpenVINO no kernel
-            rival = way(quantised(graph, pixels), "f32", "8 bits")
-            if agrees(rival, LEAST_COSINE_IN_8_BITS) and _speedup(rival, best) >= _LEAST_GAIN:
+            rival = way(quantised(graph, pixels), Precision(is_quantised=True))
+            if agrees(rival) and _speedup(rival, best) >= _LEAST_GAIN:
                 return rival
     return best
 
 
-def _first_that(agrees: Callable[..., bool], runtimes: Iterable[Way]) -> Way:
+def _first_that(agrees: Callable[[Runtime], bool], runtimes: Iterable[Way]) -> Way:
     for runtime in runtimes:
-        if agrees(runtime, LEAST_COSINE):
+        if agrees(runtime):
             return runtime
     raise ValueError("its output differs from float32's")
 
@@ -110,10 +114,12 @@ def _directions(runtime: Runtime) -> Floats:
         return unit_length(np.concatenate(rows))
 
 
-def _agrees(expected: Floats, runtime: Runtime, least_cosine: float) -> bool:
+def _agrees(expected: Floats, runtime: Runtime) -> bool:
     """The cosine is taken as a distance, so that rows of zeros agree too."""
     if (found := _directions(runtime)).shape != expected.shape:
         return False
+    is_quantised = isinstance(runtime, OpenVino) and runtime.precision.is_quantised
+    least_cosine = LEAST_COSINE_IN_8_BITS if is_quantised else LEAST_COSINE
     return bool((np.sum((found - expected) ** 2, axis=1) <= 2 * (1 - least_cosine)).all())
 
 

@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class Torch:
     is_half: bool = False
     batch_size = 16
 
-    @property
+    @cached_property
     def network(self) -> Network:
         return load_network(self.model, self.revision, self.device)
 
@@ -85,19 +86,28 @@ class Torch:
         return self.start([inputs])()
 
 
+class Precision(NamedTuple):
+    floats: str = "f32"  # as OpenVINO names them
+    is_quantised: bool = False
+
+    @property
+    def name(self) -> str:
+        return "8 bits" if self.is_quantised else self.floats.replace("f", "float")
+
+
 @dataclass(frozen=True, eq=False)
 class OpenVino:
     """Without a `preparation`, images go through the processor of `plain`."""
 
     compiled: Any
-    precision: str
+    precision: Precision
     preparation: Preparation | None
     plain: Torch
     batch_size = 1
 
     @property
     def name(self) -> str:
-        return f"OpenVINO in {self.precision}"
+        return f"OpenVINO in {self.precision.name}"
 
     @property
     def depth(self) -> int:

@@ -139,7 +139,7 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
         adapted, extent=extent, check=replace(adapted.check, stray_rows=check.stray_rows)
     )
     if (batch := adapted.batch) and not model._taught:
-        items = batch.index.search(batch.sphere(model._embed(rows)))[1][:, 0]
+        items = batch.nearest(batch.sphere(model._embed(rows)))[1][:, 0]
         posteriors = class_means(old["batch"]["posteriors"], items, len(batch.points))
         accuracy = adapted.check.estimated_accuracy
         adapted = replace(
