@@ -8,12 +8,14 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 import nearclass as nc
 from nearclass import _core
 from nearclass.reproduce.tables import markdown_table
 
 from . import data, peers
-from .measure import best_seconds, in_unit
+from .measure import best_seconds, in_unit, speedup
 
 CELLS = {
     "1 query": (1, 10),
@@ -59,6 +61,57 @@ class Batches:
     @in_unit("x the peer's speed")
     def track_speedup(self, speedups: Speedups, name: str, cell: str, peer: str) -> float:
         return speedups[name, cell, peer.split()[0]]
+
+
+class SelfSearch:
+    """6,350 embeddings search themselves."""
+
+    params = ([data.embeddings_named(kind) for kind in ("SigLIP", "DINOv2")], [10, 100])
+    param_names = ["data", "k"]
+
+    def setup(self, name: str, k: int) -> None:
+        self.peer = peers.searcher("faiss", _core.config()["threads"])
+        rows = data.embeddings(name, np.random.default_rng(0))
+        self.problem = rows, rows, k
+
+    @in_unit("x faiss's speed")
+    def track_speedup(self, *_: object) -> float:
+        return speedup(lambda: nc.knn(*self.problem), lambda: self.peer(*self.problem), 3)
+
+
+class Panorama:
+    """Against faiss's exact index that prunes, with both indexes built beforehand.
+
+    It gets the points on their principal axes, which more than doubles its speed, and the levels
+    and batch size that were fastest in a grid of 2 to 48 by 64 to 1,024.
+    """
+
+    # The problem, k, and Panorama's levels and batch size.
+    CASES = {
+        data.embeddings_named("SigLIP"): (data.embedding_problem, 10, 12, 64),
+        data.named("RootSIFT"): (data.search_problem, 1, 8, 128),
+    }
+    params = list(CASES)
+    param_names = ["data"]
+
+    def setup(self, name: str) -> None:
+        peers.require("faiss")
+        import faiss
+
+        problem, self.k, levels, batch_size = self.CASES[name]
+        self.queries, reference = problem(name)
+        width = reference.shape[1]
+        self.ours = nc.Index(reference)
+        self.theirs = faiss.IndexPreTransform(
+            faiss.PCAMatrix(width, width), faiss.IndexFlatL2Panorama(width, levels, batch_size)
+        )
+        self.theirs.train(reference)
+        self.theirs.add(reference)
+
+    @in_unit("x Panorama's speed")
+    def track_speedup(self, name: str) -> float:
+        ours, theirs = (partial(i.search, self.queries, self.k) for i in (self.ours, self.theirs))
+        return speedup(ours, theirs, 3)
 
 
 if __name__ == "__main__":

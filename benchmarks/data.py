@@ -86,6 +86,12 @@ def search_problem(name: str) -> tuple[Array, Array]:
 def embedding_problem(name: str) -> tuple[Array, Array]:
     """Return 2,000 queries, drawn at random, and the other rows in their own order."""
     rng = np.random.default_rng(0)
+    rows = embeddings(name, rng)
+    order = rng.permutation(len(rows))
+    return rows[order[:2000]], rows[np.sort(order[2000:])]
+
+
+def embeddings(name: str, rng: np.random.Generator) -> Array:
     rows: Any
     if name.startswith("synthetic"):
         count, width = EMBEDDINGS[name.removeprefix("synthetic ")]
@@ -101,8 +107,7 @@ def embedding_problem(name: str) -> tuple[Array, Array]:
     else:
         files = sorted(ROOT.glob(f"shifts/*-{name.lower()}/*.npz"))
         rows = np.concatenate([np.load(file)["X"] for file in files], dtype=np.float32)
-    order = rng.permutation(len(rows))
-    return rows[order[:2000]], rows[np.sort(order[2000:])]
+    return rows
 
 
 def embeddings_named(kind: str) -> str:
