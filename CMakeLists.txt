@@ -47,11 +47,14 @@ add_library(core STATIC
   cpp/search/kd_tree.cpp
   cpp/search/measure.cpp
   cpp/search/pruned_scan.cpp
+  cpp/search/self_scan.cpp
+  cpp/search/settle.cpp
   cpp/search/shortlist.cpp
   cpp/search/sieve.cpp
   cpp/search/sketch.cpp
   cpp/simd/dispatch.cpp)
 target_include_directories(core SYSTEM PUBLIC ${EIGEN_INCLUDE_DIR} ${NANOFLANN_INCLUDE_DIR})
+target_compile_options(core PRIVATE ${gnu_flag}-fno-math-errno)
 target_compile_definitions(core PUBLIC EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
 
 find_package(Threads REQUIRED)

@@ -5,17 +5,15 @@
 #include <cmath>
 #include <vector>
 
-#include "simd/kernels.hpp"
-
 namespace nearclass {
 namespace {
 
 using Matrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-constexpr Size kWidths[] = {8, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128};
+constexpr Size kWidths[] = {8, 12, 16, 20, 24, 32, 40, 48, 64, 96, kWidestSketch};
 
 // How many axes to look for: a sketch of more than half a point saves too little.
-Size most_axes(Size width) { return std::min<Size>(128, round_up(width / 2, simd::kPadding)); }
+Size most_axes(Size width) { return std::min(kWidestSketch, round_up(width / 2, simd::kPadding)); }
 
 // left * right, whose columns are padded. Eigen's own product would run without AVX.
 Matrix product(simd::Strided left, Size rows, const Matrix& right, Workers& workers) {
@@ -103,12 +101,18 @@ Trial prepare_trial(const Buffer& sample, const Buffer& queries, Workers& worker
   return trial;
 }
 
-// For each of kWidths, how many sample points the mean probe's sketch fails to rule out.
-std::vector<double> count_survivors(const Buffer& sample, const Trial& trial, const Matrix& axes,
-                                    Workers& workers) {
+struct Option {
+  Size width;
+  const simd::Code* code;
+  double survivors;  // the sample points that the mean probe's sketch fails to rule out
+};
+
+std::vector<Option> try_options(const Buffer& sample, const Trial& trial, const Matrix& axes,
+                                Workers& workers) {
   Projected points(sample, axes, workers), probes(trial.probes, axes, workers);
   Eigen::ArrayXXf partial = Eigen::ArrayXXf::Zero(sample.rows(), kProbes);
-  std::vector<double> survivors;
+  const Eigen::ArrayXf lengths = probes.rest();
+  std::vector<Option> options;
   Size used = 0;
   for (const Size width : kWidths) {
     if (width > axes.cols()) break;
@@ -117,13 +121,18 @@ std::vector<double> count_survivors(const Buffer& sample, const Trial& trial, co
       for (Size p = 0; p < kProbes; ++p) partial.col(p) += (along - probes_along[p]).square();
     }
     const Eigen::ArrayXf last = points.rest(), probes_last = probes.rest();
-    double total = 0;
-    for (Size p = 0; p < kProbes; ++p) {
-      total += (partial.col(p) + (last - probes_last[p]).square() <= trial.reaches[p]).count();
+    for (const simd::Code* code : {&simd::kernels().fine, &simd::kernels().coarse}) {
+      // About what rounding moves two sketches by, as a share of their length.
+      const float blur = std::sqrt(width / 6.0f) / code->most_steps;
+      const Eigen::ArrayXf reaches = (trial.reaches.sqrt() + blur * lengths).square();
+      double total = 0;
+      for (Size p = 0; p < kProbes; ++p) {
+        total += (partial.col(p) + (last - probes_last[p]).square() <= reaches[p]).count();
+      }
+      options.push_back({width, code, total / kProbes});
     }
-    survivors.push_back(total / kProbes);
   }
-  return survivors;
+  return options;
 }
 
 }  // namespace
@@ -134,31 +143,34 @@ bool axes_may_pay(Size reference_rows, Size width, Workload workload) {
   return scan_cost > (120.0 * kAxisSample + 12.0 * reference_rows) * most_axes(width);
 }
 
-Buffer pruning_axes(const Buffer& sample, const Buffer& probes, Size reference_rows, Size k,
-                    Workers& workers) {
+Pruning choose_pruning(const Buffer& sample, const Buffer& probes, Size reference_rows,
+                       Workload workload, Workers& workers) {
   const Size width = sample.columns();
   const Matrix axes = principal_axes(sample, most_axes(width), workers);
-  const std::vector<double> survivors =
-      count_survivors(sample, prepare_trial(sample, probes, workers), axes, workers);
+  const std::vector<Option> options =
+      try_options(sample, prepare_trial(sample, probes, workers), axes, workers);
 
-  // Costs per query, in multiply-adds of the scan.
-  const double growth = double(reference_rows) / sample.rows() / k;
+  // Costs per query, in multiply-adds of the fine code.
+  const double growth = double(reference_rows) / sample.rows() / workload.k;
   // Boxes skip most blocks where even the shortest sketch prunes well.
-  const double scanned = reference_rows * std::min(1.0, 0.1 + 3 * survivors[0] / sample.rows());
-  double best_cost = reference_rows * coded_cost(width);
-  Size best_width = 1;
-  for (std::size_t i = 0; i < survivors.size(); ++i) {
+  const double scanned =
+      reference_rows * std::min(1.0, 0.1 + 3 * options[0].survivors / sample.rows());
+  const double sketching = (30'000 + 400.0 * width) / workload.queries;  // and sorting, of a point
+  double best_cost = reference_rows * (coded_cost(width) - sketching);
+  Option best{1, nullptr, 0};
+  for (const Option& option : options) {
     // More points bring a nearer neighbour, so survivors multiply more slowly than points do;
     // unless most survive, and the bound is of no use at all.
-    const double exponent = std::log(survivors[i] + 1) / std::log(sample.rows());
-    const double expected = k * survivors[i] * std::pow(growth, exponent);
-    const double cost = (scanned + width) * kWidths[i] + expected * exact_cost(width);
-    if (cost < best_cost) best_cost = cost, best_width = kWidths[i];
+    const double exponent = std::log(option.survivors + 1) / std::log(sample.rows());
+    const double expected = workload.k * option.survivors * std::pow(growth, exponent);
+    const double share = double(simd::kernels().fine.per_word) / option.code->per_word;
+    const double cost = (scanned * share + width) * option.width + expected * exact_cost(width);
+    if (cost < best_cost) best_cost = cost, best = option;
   }
 
-  Buffer chosen(best_width - 1, width);
+  Buffer chosen(best.width - 1, width);
   Eigen::Map<Matrix>(chosen[0], chosen.rows(), width) = axes.leftCols(chosen.rows()).transpose();
-  return chosen;
+  return {chosen, best.code};
 }
 
 }  // namespace nearclass

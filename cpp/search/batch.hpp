@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "search/blocks.hpp"
@@ -26,19 +27,18 @@ class Batch {
         sketcher_(sketcher),
         blocks_(blocks),
         sketches_(count, sketcher.width()),
-        words_(count, kernels_.words_for(sketcher.width())),
+        words_(count, sketcher.words()),
         heaps_(count * k_),
-        steps_(count),
-        squared_lengths_(count),
+        queries_(count),
+        homes_(count),
         reaches_(round_up(count, simd::kPadding)),
-        floors_(count),
-        survivors_(std::min(kGroup, count) * kBlock) {
+        survivors_(kMostWaiting + kBlock) {
     sketcher.sketch(search.queries, first, sketches_.view());
     nearest_.reserve(count);
     for (int query = 0; query < count; ++query) {
       nearest_.emplace_back(search, first + query, &heaps_[query * k_]);
-      steps_[query] = kernels_.encode(sketches_[query], sketcher.width(), words_[query]);
-      squared_lengths_[query] = kernels_.dot(sketches_[query], sketches_[query], sketcher.width());
+      coded_.push_back(sketcher.encode(sketches_[query], true, words_[query]));
+      queries_[query].header = coded_.back().header;
       tighten(query);
     }
   }
@@ -46,13 +46,15 @@ class Batch {
   // Each query starts in its home block, so that its reach is short by the time it meets the rest.
   // Returns how many exact distances it took.
   Size run(Workers& workers) {
-    std::vector<Size> homes(count_, -1);
     for (int query = 0; query < count_; ++query) {
-      if (std::isfinite(reaches_[query])) continue;  // it came with a limit
-      homes[query] = blocks_.home(sketches_[query]);
-      start(query, homes[query]);
+      if (std::isinf(reaches_[query])) start(query);  // unless it came with a limit
     }
-    const Buffer columns = blocks_.sorted() ? transposed(sketches_, simd::kPadding) : Buffer();
+    measure();
+
+    Buffer columns(blocks_.box_width(), reaches_.size());
+    for (Size axis = 0; axis < columns.rows(); ++axis) {
+      for (Size query = 0; query < count_; ++query) columns[axis][query] = sketches_[query][axis];
+    }
     std::vector<int> near(reaches_.size());
     for (Size block = 0; block < blocks_.count(); ++block) {
       if (block % 16 == 15) workers.checkpoint();
@@ -63,11 +65,10 @@ class Batch {
       } else {
         std::iota(near.begin(), near.end(), 0);
       }
-      const auto is_home = [&](int query) { return homes[query] == block; };
-      count = std::remove_if(near.data(), near.data() + count, is_home) - near.data();
       for (Size first = 0; first < count; first += kGroup) {
         scan(block, &near[first], std::min(kGroup, count - first));
       }
+      measure();
     }
     for (Nearest& nearest : nearest_) nearest.write_result();
     return measured_;
@@ -75,73 +76,74 @@ class Batch {
 
  private:
   static constexpr Size kBlock = simd::kBlock;
-  static constexpr Size kGroup = 48;  // queries whose scores stay in the first-level cache
+  static constexpr Size kMostWaiting = 64;  // survivors
+  static constexpr Size kGroup = 48;        // queries whose scores stay in the first-level cache
 
-  struct Survivor {
-    int query;
-    Neighbour point;
+  struct Home {
+    Size block = -1;
+    std::uint64_t measured;  // of its points
   };
 
-  // With no reach yet, a whole block would survive. Its k best scores rule most of it out.
-  void start(int query, Size block) {
+  // With no reach yet, a whole block would survive. Its k best scores give it one.
+  void start(int query) {
+    const Size block = blocks_.home(sketches_[query]);
     score(block, &query, 1);
     const float* scores = scores_[0];
-    std::uint64_t best = masks_[0];
+    float floor = -INFINITY;
     if (k_ < kBlock) {
-      float ranked[kBlock];
-      std::copy_n(scores, kBlock, ranked);
-      if (k_ > 1) std::nth_element(ranked, ranked + k_ - 1, ranked + kBlock, std::greater<>());
-      const float kth = k_ > 1 ? ranked[k_ - 1] : kernels_.block_maximum(scores);
-      best &= kernels_.block_mask(scores, std::nextafter(kth, -INFINITY));
+      float negated[kBlock];
+      std::transform(scores, scores + kBlock, negated, std::negate<>());
+      const float kth =
+          k_ > 1 ? -kernels_.bound_of_lowest(negated, kBlock, k_) : kernels_.block_maximum(scores);
+      floor = std::nextafter(kth, floor);
     }
-    measure(list(query, block, best, survivors_.data()));
-    measure(
-        list(query, block, kernels_.block_mask(scores, floors_[query]) & ~best, survivors_.data()));
+    homes_[query] = {block, kernels_.block_mask(scores, floor)};
+    list(query, block, homes_[query].measured);
   }
 
   void scan(Size block, const int* queries, Size count) {
-    score(block, queries, count);
-    // Few queries have survivors: finding them first saves mispredicted branches.
-    std::uint64_t lucky = 0;
-    for (Size i = 0; i < count; ++i) lucky |= std::uint64_t{masks_[i] != 0} << i;
-    Survivor* end = survivors_.data();
-    for (; lucky; lucky &= lucky - 1) {
-      const int i = __builtin_ctzll(lucky);
-      end = list(queries[i], block, masks_[i], end);
+    for (std::uint64_t marks = score(block, queries, count); marks; marks &= marks - 1) {
+      const int i = __builtin_ctzll(marks), query = queries[i];
+      const std::uint64_t measured = homes_[query].block == block ? homes_[query].measured : 0;
+      list(query, block, kernels_.block_mask(scores_[i], queries_[query].floor) & ~measured);
     }
-    measure(end);
   }
 
-  void score(Size block, const int* queries, Size count) {
-    kernels_.scan_block({blocks_.words(block), blocks_.steps(block), blocks_.biases(block),
-                         words_.columns(), words_[0], steps_.data(), floors_.data(), queries, count,
-                         scores_[0], masks_});
+  std::uint64_t score(Size block, const int* queries, Size count) {
+    return sketcher_.code().scan_block({blocks_.words(block), blocks_.steps(block),
+                                        blocks_.biases(block), words_.columns(), words_[0],
+                                        queries_.data(), queries, count, scores_[0]});
   }
 
-  Survivor* list(int query, Size block, std::uint64_t mask, Survivor* end) const {
+  void list(int query, Size block, std::uint64_t mask) {
     for (; mask; mask &= mask - 1) {
-      const Size row = blocks_.rows(block)[__builtin_ctzll(mask)];
-      measure_.prefetch(row);
-      *end++ = {query, {0, row}};
+      Pair& pair = survivors_[waiting_++];
+      pair.query = first_ + query, pair.row = blocks_.rows(block)[__builtin_ctzll(mask)];
+      measure_.prefetch(pair.row);
     }
-    return end;
+    if (waiting_ >= kMostWaiting) measure();
   }
 
   // All distances come first, with no branch between them, so that their cache misses overlap.
-  void measure(Survivor* end) {
-    measured_ += end - survivors_.data();
-    for (Survivor* s = survivors_.data(); s != end; ++s) {
-      s->point.cost = measure_(first_ + s->query, s->point.row);
+  void measure() {
+    measure_.fill(survivors_.data(), waiting_);
+    for (Size i = 0; i < waiting_; ++i) {
+      const auto [query, row, cost] = survivors_[i];
+      if (nearest_[query - first_].offer({cost, row})) tighten(query - first_);
     }
-    for (Survivor* s = survivors_.data(); s != end; ++s) {
-      if (nearest_[s->query].offer(s->point)) tighten(s->query);
-    }
+    measured_ += std::exchange(waiting_, 0);
   }
 
-  // A sketch distance is |query|^2 - 2 * score, so a short distance is a high score.
+  // A point survives if its code is within the radius, plus its own error, of the query's code.
+  // Squared and multiplied out, that is the kernel's test.
   void tighten(int query) {
-    reaches_[query] = sketcher_.reach(nearest_[query].worst(), squared_lengths_[query]);
-    floors_[query] = (squared_lengths_[query] - reaches_[query]) / 2;
+    const CodedSketch& coded = coded_[query];
+    const float length = std::sqrt(coded.squared_length) + coded.error;
+    reaches_[query] = sketcher_.reach(nearest_[query].worst(), length);
+    const float radius = std::sqrt(reaches_[query]) + coded.error;
+    queries_[query].floor = (coded.squared_length - radius * radius) / 2;
+    // Without a reach the scores stay finite, for `start` to rank them.
+    queries_[query].allowance = std::isfinite(radius) ? radius * blocks_.error() : 0;
   }
 
   const simd::Kernels& kernels_ = simd::kernels();
@@ -153,11 +155,13 @@ class Batch {
   BufferOf<simd::Word> words_;
   std::vector<Neighbour> heaps_;
   std::vector<Nearest> nearest_;
-  std::vector<float> steps_, squared_lengths_, reaches_, floors_;
-  std::vector<Survivor> survivors_;
-  Size measured_ = 0;
+  std::vector<CodedSketch> coded_;
+  std::vector<simd::BlockQuery> queries_;
+  std::vector<Home> homes_;
+  std::vector<float> reaches_;
+  std::vector<Pair> survivors_;
+  Size waiting_ = 0, measured_ = 0;
   Buffer scores_{kGroup, kBlock};
-  std::uint64_t masks_[kGroup];
 };
 
 }  // namespace nearclass

@@ -11,19 +11,24 @@ using simd::kBlock;
 // Later principal axes are too narrow to keep a query out of a box.
 constexpr Size kMostBoxAxes = 16;
 
-Blocks::Blocks(const Buffer& sketches, bool sorted, Workers& workers)
+// A box is narrow only along the axes that were split, and each level of the tree splits one.
+static Size split_axes(Size blocks) { return 2 + std::ilogb(blocks); }
+
+Blocks::Blocks(const Buffer& sketches, const Sketcher& sketcher, bool sorted, Workers& workers)
     : order_(sketches.rows()),
-      words_(divide_up(sketches.rows(), kBlock),
-             simd::kernels().words_for(sketches.columns()) * kBlock),
+      words_(divide_up(sketches.rows(), kBlock), sketcher.words() * kBlock),
       steps_(count(), kBlock),
       biases_(count(), kBlock),
-      low_(count(), std::min(sketches.columns(), kMostBoxAxes)),
+      low_(count(), std::min({sketches.columns(), kMostBoxAxes, split_axes(count())})),
       high_(count(), box_width()) {
   std::iota(order_.begin(), order_.end(), 0);
   if (sorted) sort(sketches, workers);
+  std::vector<float> errors(count());
   workers.for_each_run(count(), 16, [&](Size first, Size blocks) {
-    for (Size block = first; block < first + blocks; ++block) pack(sketches, block);
+    for (Size block = first; block < first + blocks; ++block)
+      errors[block] = pack(sketches, sketcher, block);
   });
+  error_ = *std::max_element(errors.begin(), errors.end());
 }
 
 Size Blocks::home(const float* sketch) const {
@@ -31,7 +36,9 @@ Size Blocks::home(const float* sketch) const {
   Range range{0, count()};
   while (range.end - range.begin > 1) {
     const Split& split = splits_[range.middle()];
-    (sketch[split.axis] < split.value ? range.end : range.begin) = range.middle();
+    const Size is_right = sketch[split.axis] >= split.value, middle = range.middle();
+    range = {range.begin + is_right * (middle - range.begin),
+             middle + is_right * (range.end - middle)};
   }
   return range.begin;
 }
@@ -79,24 +86,27 @@ void Blocks::split(const Buffer& sketches, Range range) {
   splits_[range.middle()] = {axis, middle->first};
 }
 
-void Blocks::pack(const Buffer& sketches, Size block) {
-  const simd::Kernels& kernels = simd::kernels();
-  const Size width = sketches.columns(), size = std::min(kBlock, sketches.rows() - block * kBlock);
-  std::vector<float> sketch(width);
-  std::vector<simd::Word> encoded(kernels.words_for(width));
+// Returns the largest error, in steps.
+float Blocks::pack(const Buffer& sketches, const Sketcher& sketcher, Size block) {
+  const Size size = std::min(kBlock, sketches.rows() - block * kBlock);
+  std::vector<simd::Word> encoded(sketcher.words());
   std::fill_n(biases_[block], kBlock, -INFINITY);  // the last block's empty places never score
   std::fill_n(low_[block], box_width(), INFINITY);
   std::fill_n(high_[block], box_width(), -INFINITY);
+  float worst = 0;
   for (Size i = 0; i < size; ++i) {
-    std::copy_n(sketches[rows(block)[i]], width, sketch.data());
-    steps_[block][i] = kernels.encode(sketch.data(), width, encoded.data());
+    const float* const sketch = sketches[rows(block)[i]];
+    const auto [header, squared_length, error] = sketcher.encode(sketch, false, encoded.data());
     for (std::size_t w = 0; w < encoded.size(); ++w) words_[block][w * kBlock + i] = encoded[w];
-    biases_[block][i] = -kernels.dot(sketch.data(), sketch.data(), width) / 2;
+    steps_[block][i] = header.step;
+    biases_[block][i] = (error * error - squared_length) / 2;
+    worst = std::max(worst, error / header.step);
     for (Size axis = 0; axis < box_width(); ++axis) {
       low_[block][axis] = std::min(low_[block][axis], sketch[axis]);
       high_[block][axis] = std::max(high_[block][axis], sketch[axis]);
     }
   }
+  return worst;
 }
 
 }  // namespace nearclass

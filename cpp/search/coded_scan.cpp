@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "search/index.hpp"
+#include "search/self_scan.hpp"
 #include "search/sieve.hpp"
 
 namespace nearclass {
@@ -11,8 +12,11 @@ namespace {
 class CodedScan : public Index {
  public:
   CodedScan(Points reference, Metric metric, Workload workload, Workers& workers)
-      : reference_(reference), metric_(metric), coder_(reference, metric) {
-    if (!workload.examples) coarse_ = encode_all(simd::kernels().coarse, workers);
+      : reference_(reference),
+        metric_(metric),
+        coder_(reference, metric),
+        is_for_itself_(workload.examples && is_mutual(*workload.examples, workload.k)) {
+    if (!workload.examples) coarse_ = encode_all(coder_, simd::kernels().coarse, workers);
   }
 
   void search(const Search& search, Workers& workers) const override {
@@ -20,38 +24,60 @@ class CodedScan : public Index {
     if (queries * rows * width_of(reference_) < kLeastWork) {
       return build_direct_scan(reference_, metric_)->search(search, workers);
     }
-    const Measure measure(metric_, search.queries, reference_);
-    const simd::Code& code =
-        choose_code({search, coder_, simd::kernels().coarse, measure, workers});
-    const SieveSetting setting{search, coder_, code, measure, workers};
+    if (is_mutual(search.queries, search.rows.columns) && search_itself(search, workers)) return;
+    const simd::Code& code = choose_code(search, coder_, workers);
+    const SieveSetting setting{search, reference_, coder_, code, kSpare, workers};
     const auto points = coarse_ ? kept_in(code, workers) : nullptr;
     if (queries <= batch_size(search) && rows >= 4 * queries) {
       search_by_slices(setting, points.get());
     } else {
-      search_by_batches(setting, *(points ? points : encode_all(code, workers)));
+      search_by_batches(setting, *(points ? points : encode_all(coder_, code, workers)));
     }
   }
 
-  std::string describe() const override { return "coded scan"; }
+  std::string describe() const override {
+    return is_for_itself_ ? "coded scan of each pair once" : "coded scan";
+  }
 
  private:
   using Coded = std::shared_ptr<const CodedRows>;
 
   static constexpr Size kLeastWork = 1 << 19;  // coordinates below which coding does not pay
+  static constexpr Size kLeastPerNeighbour = 1 << 14;  // coordinates, for a mutual scan to pay
+  static constexpr Size kSpare = 1024;
   static constexpr Size kTrialRows = 96;
   // The fine code takes twice as long, and measuring a point as long as scanning ten.
   static constexpr double kMostInDoubt = 0.1;
 
-  const simd::Code& choose_code(const SieveSetting& coarse) const {
+  // A mutual scan saves half the product, but shortlists more: its reaches shorten band by band.
+  bool is_mutual(Points queries, Size k) const {
+    const Size coordinates = count_of(reference_) * width_of(reference_);
+    return coordinates >= kLeastPerNeighbour * k && are_same(queries, reference_);
+  }
+
+  // Returns false for inner products so far from the origin that bytes need them centred.
+  bool search_itself(const Search& search, Workers& workers) const {
+    const Coder coder(reference_, metric_, true);
+    const simd::Code& code = choose_code(search, coder, workers);
+    if (metric_ == Metric::kInnerProduct && &code != &simd::kernels().coarse) return false;
+    // All the shortlists are held at once, so each has less room.
+    scan_itself({search, reference_, coder, code, kSpare / 8, workers},
+                *encode_all(coder, code, workers));
+    return true;
+  }
+
+  const simd::Code& choose_code(const Search& search, const Coder& coder, Workers& workers) const {
     const Size rows = count_of(reference_);
-    if (rows < 8 * kTrialRows) return coarse.code;
-    CodedRows sample(coder_, coarse.code, kTrialRows);
-    std::vector<float> scratch(coder_.padded_width());
+    const simd::Code& coarse = simd::kernels().coarse;
+    if (rows < 8 * kTrialRows) return coarse;
+    CodedRows sample(coder, coarse, kTrialRows);
+    std::vector<float> scratch(coder.padded_width());
     for (Size i = 0; i < kTrialRows; ++i) {
-      sample.set(i, coder_, reference_, sampled_row(i, kTrialRows, rows), scratch.data());
+      sample.set(i, coder, reference_, sampled_row(i, kTrialRows, rows), scratch.data());
     }
-    Sieve sieve(coarse, 0, std::min<Size>(count_of(coarse.search.queries), 16));
-    return sieve.share_in_doubt(sample) > kMostInDoubt ? simd::kernels().fine : coarse.code;
+    const SieveSetting setting{search, reference_, coder, coarse, 0, workers};
+    Sieve sieve(setting, 0, std::min<Size>(count_of(search.queries), 16));
+    return sieve.share_in_doubt(sample) > kMostInDoubt ? simd::kernels().fine : coarse;
   }
 
   // With few queries the threads share the reference, and code it as they go if it is not yet.
@@ -100,17 +126,17 @@ class CodedScan : public Index {
   // The fine code is made when a search first needs it. Two that race only repeat the work.
   Coded kept_in(const simd::Code& code, Workers& workers) const {
     if (&code == coarse_->code) return coarse_;
-    if (!std::atomic_load(&fine_)) std::atomic_store(&fine_, encode_all(code, workers));
+    if (!std::atomic_load(&fine_)) std::atomic_store(&fine_, encode_all(coder_, code, workers));
     return std::atomic_load(&fine_);
   }
 
-  Coded encode_all(const simd::Code& code, Workers& workers) const {
-    const auto points = std::make_shared<CodedRows>(coder_, code, count_of(reference_));
+  Coded encode_all(const Coder& coder, const simd::Code& code, Workers& workers) const {
+    const auto points = std::make_shared<CodedRows>(coder, code, count_of(reference_));
     workers.for_each_run(count_of(reference_), rows_within(1 << 17, code),
                          [&](Size first, Size count) {
-                           std::vector<float> scratch(coder_.padded_width());
+                           std::vector<float> scratch(coder.padded_width());
                            for (Size row = first; row < first + count; ++row) {
-                             points->set(row, coder_, reference_, row, scratch.data());
+                             points->set(row, coder, reference_, row, scratch.data());
                            }
                          });
     return points;
@@ -130,6 +156,7 @@ class CodedScan : public Index {
   Points reference_;
   Metric metric_;
   Coder coder_;
+  bool is_for_itself_;
   Coded coarse_;  // only where more searches may come
   mutable Coded fine_;
 };

@@ -16,9 +16,12 @@ double squared_length(const std::vector<double>& point) {
 
 }  // namespace
 
-Coder::Coder(Points reference, Metric metric)
+// Inner products keep their order when the reference is moved, or a query is scaled. Where each
+// point is both, neither is possible.
+Coder::Coder(Points reference, Metric metric, bool is_mutual)
     : metric_(metric),
-      frame_(reference, metric),
+      scales_queries_(metric == Metric::kInnerProduct && !is_mutual),
+      frame_(reference, metric, metric != Metric::kInnerProduct || !is_mutual),
       product_error_(2 * (simd::kSegment + frame_.width() / simd::kSegment + 32) * kRoundoff),
       measure_error_(2 * (frame_.width() + 16) * kRoundoff) {
   const double double_error = (frame_.width() + 16) * 0x1p-50;
@@ -29,10 +32,9 @@ Coder::Coder(Points reference, Metric metric)
   }
 }
 
-// Inner products keep their order when the reference is moved, or a query is scaled.
 Rounding Coder::encode(const simd::Code& code, Points points, Size row, bool is_query,
                        float* scratch, simd::Word* out) const {
-  const bool is_only_scaled = metric_ == Metric::kInnerProduct && is_query;
+  const bool is_only_scaled = scales_queries_ && is_query;
   const bool is_direction = metric_ == Metric::kCosine || is_only_scaled;
   const double factor = is_direction ? inverse_length(points, row) : 1;
   if (is_only_scaled) {
@@ -82,7 +84,7 @@ float Coder::reach_of_cost(double cost, Points queries, Size query) const {
     const double square = metric_ == Metric::kCosine ? 2 + 2 * cost : cost;
     return reach_of_range(std::sqrt(std::max(square, 0.0)) * frame_.scale());
   }
-  const double factor = inverse_length(queries, query);
+  const double factor = scales_queries_ ? inverse_length(queries, query) : frame_.scale();
   const View<const double> centre{frame_.centre().data(), 1, frame_.width()};
   const double cost_of_centre = Measure(metric_, queries, centre)(query, 0);
   const double high = (cost - cost_of_centre) * factor * frame_.scale();

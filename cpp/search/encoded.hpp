@@ -31,8 +31,10 @@ struct Threshold {
 // Codes the points of one reference and its queries, and reasons about their products.
 class Coder {
  public:
-  Coder(Points reference, Metric metric);
+  // With `is_mutual`, a product says as much of the query to the point as the other way round.
+  Coder(Points reference, Metric metric, bool is_mutual = false);
 
+  Metric metric() const { return metric_; }
   Size padded_width() const { return round_up(frame_.width(), simd::kCodePadding); }
 
   // `scratch` holds `padded_width` floats, of which the last must be zeros.
@@ -54,6 +56,7 @@ class Coder {
 
  private:
   Metric metric_;
+  bool scales_queries_;  // rather than placing them in the frame
   Frame frame_;
   float product_error_;   // of a coded product or squared length, as a share of the lengths
   double measure_error_;  // of an exact cost, as a share of itself

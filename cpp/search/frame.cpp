@@ -21,7 +21,7 @@ double inverse_length(Points points, Size row) {
   return square > 1e-280 ? 1 / std::sqrt(square) : 0;
 }
 
-Frame::Frame(Points reference, Metric metric) : centre_(width_of(reference)) {
+Frame::Frame(Points reference, Metric metric, bool is_centred) : centre_(width_of(reference)) {
   const Size rows = count_of(reference), samples = std::min(rows, kSample);
   std::vector<double> values(samples * width());
   std::vector<const double*> sample(samples);
@@ -37,6 +37,7 @@ Frame::Frame(Points reference, Metric metric) : centre_(width_of(reference)) {
     sample[i] = &values[i * width()];
   }
   centre_on(std::move(sample));
+  if (!is_centred) std::fill(centre_.begin(), centre_.end(), 0);
 
   const auto is_held = [&](double value) { return std::abs(value) * scale_ < 1e30; };
   if (std::holds_alternative<View<const double>>(reference)) return;

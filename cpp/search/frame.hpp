@@ -11,7 +11,7 @@ namespace nearclass {
 class Frame {
  public:
   // For cosines, the frame is that of the points' directions.
-  Frame(Points reference, Metric metric);
+  Frame(Points reference, Metric metric, bool is_centred = true);
 
   Size width() const { return centre_.size(); }
   double scale() const { return scale_; }  // a power of two

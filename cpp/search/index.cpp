@@ -31,6 +31,16 @@ void refuse_first_bad_row(View<const T> points, const std::string& name) {
 
 }  // namespace
 
+bool are_same(Points queries, Points reference) {
+  const auto equals_reference = [&](auto view) {
+    const auto* other = std::get_if<decltype(view)>(&reference);
+    if (!other || other->rows != view.rows || other->columns != view.columns) return false;
+    const Size bytes = view.rows * view.columns * sizeof *view.data;
+    return other->data == view.data || std::memcmp(other->data, view.data, bytes) == 0;
+  };
+  return std::visit(equals_reference, queries);
+}
+
 void require_searchable(Points points, const std::string& name, Workers& workers) {
   const auto check = [&](auto view) {
     std::atomic<bool> all_good{true};

@@ -58,6 +58,9 @@ struct Workload {
   std::optional<Points> examples = {};  // of the queries, where they are known
 };
 
+// Whether these are the same points in the same precision, in one array or in two.
+bool are_same(Points queries, Points reference);
+
 // These throw std::invalid_argument naming the first row whose costs would not be finite doubles.
 // Queries must have passed. An engine checks the reference, by its first search at the latest.
 void require_searchable(Points points, const std::string& name, Workers& workers);

@@ -31,10 +31,12 @@ double squared_distance(const simd::Kernels& kernels, const double* a, const dou
   return kernels.squared_distance_of_doubles(a, b, width);
 }
 
+bool squares_fit_floats(float distance) { return distance > 1e-30f && distance < 1e30f; }
+
 double squared_distance(const simd::Kernels& kernels, const float* a, const float* b, Size width) {
   const float distance = kernels.squared_distance(a, b, width);
-  if (distance > 1e-30f && distance < 1e30f) return distance;  // else squares left float's range
-  if (distance == 0 && std::equal(a, a + width, b)) return 0;
+  if (squares_fit_floats(distance)) return distance;
+  if (distance == 0 && std::memcmp(a, b, width * sizeof *a) == 0) return 0;
   return squared_distance(kernels, widened<double, 0>(kernels, a, width),
                           widened<double, 1>(kernels, b, width), width);
 }
@@ -82,6 +84,26 @@ Measure::Measure(Metric metric, Points queries, Points reference)
                        reference)),
       queries_(bytes_of(queries)),
       reference_(bytes_of(reference)),
-      width_(width_of(reference)) {}
+      width_(width_of(reference)),
+      goes_by_fours_(cost_ == cost<Metric::kEuclidean, float, float> &&
+                     width_ % simd::kStride == 0) {}
+
+void Measure::fill(Pair* pairs, Size count) const {
+  Pair* const end = pairs + count;
+  for (; goes_by_fours_ && end - pairs >= 4; pairs += 4) {
+    simd::FourPairs four;
+    for (int i = 0; i < 4; ++i) {
+      four.a[i] = reinterpret_cast<const float*>(queries_[pairs[i].query]);
+      four.b[i] = reinterpret_cast<const float*>(reference_[pairs[i].row]);
+    }
+    float distances[4];
+    kernels_.four_squared_distances(four, width_, distances);
+    for (int i = 0; i < 4; ++i) {
+      pairs[i].cost =
+          squares_fit_floats(distances[i]) ? distances[i] : (*this)(pairs[i].query, pairs[i].row);
+    }
+  }
+  for (; pairs != end; ++pairs) pairs->cost = (*this)(pairs->query, pairs->row);
+}
 
 }  // namespace nearclass

@@ -6,6 +6,11 @@
 
 namespace nearclass {
 
+struct Pair {
+  Size query, row;
+  double cost;
+};
+
 class Measure {
  public:
   Measure(Metric metric, Points queries, Points reference);
@@ -14,14 +19,17 @@ class Measure {
     return cost_(kernels_, queries_[query], reference_[row], width_);
   }
 
+  // Fills in the same costs, sooner than one at a time. Neighbouring pairs best share their row.
+  void fill(Pair* pairs, Size count) const;
+
   void prefetch(Size row) const { reference_.prefetch(row); }
-  Size bytes_per_row() const { return reference_.columns; }
 
  private:
   const simd::Kernels& kernels_ = simd::kernels();
   double (*cost_)(const simd::Kernels&, const void* query, const void* point, Size width);
   View<const char> queries_, reference_;
   Size width_;
+  bool goes_by_fours_;
 };
 
 }  // namespace nearclass

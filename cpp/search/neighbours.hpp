@@ -25,9 +25,8 @@ struct Neighbour {
   }
 };
 
-// Sorts `count` neighbours, and writes the first k as a query's result.
-inline void write_result(const Search& search, Size query, Neighbour* found, Size count) {
-  std::sort(found, found + count);
+// Writes the first k of `count` sorted neighbours as a query's result.
+inline void write_sorted(const Search& search, Size query, const Neighbour* found, Size count) {
   const auto write = [&](auto costs) {
     for (Size i = 0; i < costs.columns; ++i) {
       const bool is_found = i < count && found[i].row != Neighbour::kNone;
@@ -36,6 +35,11 @@ inline void write_result(const Search& search, Size query, Neighbour* found, Siz
     }
   };
   std::visit(write, search.costs);
+}
+
+inline void write_result(const Search& search, Size query, Neighbour* found, Size count) {
+  std::sort(found, found + count);
+  write_sorted(search, query, found, count);
 }
 
 // The k nearest points offered to one query, as a max-heap in borrowed storage.

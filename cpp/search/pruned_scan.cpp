@@ -13,7 +13,7 @@ class PrunedScan : public Index {
   PrunedScan(Points reference, Sketcher sketcher, Workload workload, Workers& workers)
       : reference_(reference),
         sketcher_(std::move(sketcher)),
-        blocks_(sketch_reference(workers), workload.queries >= kRepayingSort, workers) {}
+        blocks_(sketch_reference(workers), sketcher_, workload.queries >= kRepayingSort, workers) {}
 
   // Queries unlike the reference can defeat the sketches, so the first few try them for the rest.
   void search(const Search& search, Workers& workers) const override {
@@ -25,14 +25,16 @@ class PrunedScan : public Index {
     if (measured * exact_cost(width) < 2 * coded_cost(width) * tried * count_of(reference_)) {
       search_range(search, tried, count - tried, workers);
     } else {
-      const Search rest = search.from(tried);
-      const Workload workload{count - tried, rest.rows.columns, rest.queries};
+      // A set that searches itself starts over, since it then computes each pair once.
+      const Search rest = search.from(are_same(search.queries, reference_) ? 0 : tried);
+      const Workload workload{count_of(rest.queries), rest.rows.columns, rest.queries};
       build_coded_scan(reference_, Metric::kEuclidean, workload, workers)->search(rest, workers);
     }
   }
 
   std::string describe() const override {
-    return "scan pruned on " + std::to_string(sketcher_.width()) + " coordinates";
+    return "scan pruned on " + std::to_string(sketcher_.width()) + " coordinates of " +
+           std::to_string(32 / sketcher_.code().per_word) + " bits";
   }
 
  private:
@@ -62,7 +64,7 @@ class PrunedScan : public Index {
   // Small enough to stay in cache, and to give every thread a share.
   Size batch_size(Size queries, Size k, int threads) const {
     const Size bytes_each = sizeof(float) * sketcher_.width() + sizeof(Neighbour) * k;
-    const Size most = std::clamp<Size>((1 << 18) / bytes_each, 6, 384);
+    const Size most = std::clamp<Size>((1 << 18) / bytes_each, 6, 576);
     return std::clamp<Size>(round_up(divide_up(queries, threads), 6), 6, most / 6 * 6);
   }
 
@@ -76,6 +78,8 @@ class PrunedScan : public Index {
 std::unique_ptr<Index> build_pruned_scan(Points reference, Workload workload, Workers& workers) {
   const Size width = width_of(reference);
   const bool is_narrow = width < kNarrowestSketched;
+  // The coded scan of a set that searches itself has half the pairs to compute.
+  if (workload.examples && are_same(*workload.examples, reference)) workload.queries /= 2;
   if (!is_narrow && !axes_may_pay(count_of(reference), width, workload)) return nullptr;
   require_searchable(reference, "reference", workers);
   Sketcher sketcher(reference, workload, workers);

@@ -3,65 +3,53 @@
 namespace nearclass {
 namespace {
 
-// Integers that are in the order of the floats whose bits they are; and back again.
-std::int32_t flipped(std::int32_t bits) { return bits < 0 ? bits ^ 0x7fffffff : bits; }
-
-std::int64_t rank_of(float value) {
-  std::int32_t bits;
-  std::memcpy(&bits, &value, sizeof bits);
-  return flipped(bits);
-}
-
-float value_at(std::int64_t rank) {
-  const std::int32_t bits = flipped(static_cast<std::int32_t>(rank));
-  float value;
-  std::memcpy(&value, &bits, sizeof value);
-  return value;
+// Ranks the costs as floats by counting, which has no branch to mispredict. Insertion then orders
+// those that floats cannot tell apart.
+void sort_by_ranks(Neighbour* points, Size count) {
+  constexpr Size kMost = 256;  // counting takes quadratic time
+  if (count > kMost) {
+    sort_by_ranks(points, count / 2);
+    sort_by_ranks(points + count / 2, count - count / 2);
+    return std::inplace_merge(points, points + count / 2, points + count);
+  }
+  float costs[kMost];
+  std::int32_t ranks[kMost];
+  for (Size i = 0; i < count; ++i) costs[i] = static_cast<float>(points[i].cost);
+  std::fill(costs + count, costs + round_up(count, simd::kPadding), 0.0f);
+  simd::kernels().count_lower(costs, count, ranks);
+  std::uint16_t ties[kMost] = {};
+  const std::vector<Neighbour> given(points, points + count);
+  for (Size i = 0; i < count; ++i) points[ranks[i] + ties[ranks[i]]++] = given[i];
+  for (Size next = 1; next < count; ++next) {
+    for (Size i = next; i > 0 && points[i] < points[i - 1]; --i)
+      std::swap(points[i], points[i - 1]);
+  }
 }
 
 }  // namespace
 
-// Bisection only counts, which vectorises and has no branch to mispredict.
-float bound_of_lowest(const float* values, Size count, Size k) {
-  if (count < k) return INFINITY;
-  std::int32_t least = INT32_MAX, most = INT32_MIN;
-  for (Size i = 0; i < count; ++i) {
-    const auto rank = static_cast<std::int32_t>(rank_of(values[i]));
-    least = std::min(least, rank), most = std::max(most, rank);
-  }
-  std::int64_t low = least, high = most;
-  for (Size within = count; within > k + k / 8 && low < high;) {
-    const std::int64_t middle = low + (high - low) / 2;
-    const float bound = value_at(middle);
-    int below = 0;
-    for (Size i = 0; i < count; ++i) below += values[i] <= bound;
-    if (below >= k) {
-      high = middle, within = below;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return value_at(high);
-}
-
 Shortlist::Shortlist(Size k, Neighbour limit, float reach)
     : k_(k), limit_(limit), reach_(reach), narrowed_size_(k) {
   candidates_.reserve(3 * k + 32);
-  measured_.reserve(2 * k + 4);
 }
 
-void Shortlist::append(const Shortlist& later) {
-  candidates_.insert(candidates_.end(), later.candidates_.begin(), later.candidates_.end());
-  measured_.insert(measured_.end(), later.measured_.begin(), later.measured_.end());
-  reach_ = std::min(reach_, later.reach_);
+void Shortlist::append(Shortlist& other) {
+  candidates_.insert(candidates_.end(), other.candidates_.begin(), other.candidates_.end());
+  keep_best(other.measured_.data(), other.measured_.data() + other.measured_.size());
+  reach_ = std::min(reach_, other.reach_);
+}
+
+template <class Key>
+float Shortlist::bound_of_lowest(Key key) const {
+  thread_local std::vector<float> keys;
+  keys.resize(std::max(keys.size(), candidates_.size()));
+  std::transform(candidates_.begin(), candidates_.end(), keys.begin(),
+                 [&](const Candidate& candidate) { return key(candidate.range); });
+  return simd::kernels().bound_of_lowest(keys.data(), size(), k_);
 }
 
 void Shortlist::narrow(const Coder& coder) {
-  thread_local std::vector<float> highs;
-  highs.resize(std::max(highs.size(), candidates_.size()));
-  std::transform(candidates_.begin(), candidates_.end(), highs.begin(),
-                 [](const Candidate& candidate) { return candidate.range.high; });
-  narrow_to(coder.reach_of_range(bound_of_lowest(highs.data(), candidates_.size(), k_)));
+  narrow_to(coder.reach_of_range(bound_of_lowest([](Range range) { return range.high; })));
 }
 
 void Shortlist::narrow_to(float reach) {
@@ -72,15 +60,35 @@ void Shortlist::narrow_to(float reach) {
     kept += candidate.range.low <= reach;
   }
   candidates_.resize(kept - candidates_.data());
-  narrowed_size_ = candidates_.size();
+  narrowed_size_ = size();
 }
 
-double Shortlist::keep_best() {
-  if (Size(measured_.size()) >= k_) {
-    std::nth_element(measured_.begin(), measured_.begin() + (k_ - 1), measured_.end());
-    measured_.resize(k_);
-    limit_ = measured_.back();
+float Shortlist::likely_reach() const {
+  const auto middle = [](Range range) { return (std::max(range.low, -1e37f) + range.high) / 2; };
+  return std::min(reach_, bound_of_lowest(middle));
+}
+
+Neighbour* Shortlist::take(float reach, Neighbour* out) {
+  Candidate* kept = candidates_.data();
+  for (const Candidate candidate : candidates_) {
+    const bool is_taken = candidate.range.low <= reach;
+    out->row = candidate.row, *kept = candidate;
+    out += is_taken, kept += !is_taken;
   }
+  candidates_.resize(kept - candidates_.data());
+  if (candidates_.empty()) candidates_.shrink_to_fit();  // duplicates may have swollen it
+  return out;
+}
+
+double Shortlist::keep_best(Neighbour* first, Neighbour* last) {
+  last = std::remove_if(first, last, [&](Neighbour point) { return !(point < limit_); });
+  if (first == last) return limit_.cost;
+  sort_by_ranks(first, last - first);
+  const auto added =
+      measured_.insert(measured_.end(), first, first + std::min<Size>(k_, last - first));
+  std::inplace_merge(measured_.begin(), added, measured_.end());
+  measured_.resize(std::min<Size>(k_, measured_.size()));
+  if (Size(measured_.size()) == k_) limit_ = measured_.back();
   return limit_.cost;
 }
 

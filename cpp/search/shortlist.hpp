@@ -1,7 +1,7 @@
 // One query's candidates: the points whose range leaves them a chance of being among its nearest.
 //
-// Points are appended in the order of their rows, and thinned now and then by a threshold. That
-// costs less than a heap, and the more so the larger k is.
+// Points are appended as they come, and thinned now and then by a threshold. That costs less than
+// a heap, and the more so the larger k is.
 #pragma once
 
 #include <vector>
@@ -11,46 +11,51 @@
 
 namespace nearclass {
 
-// Returns a bound that k of the values do not exceed, and few more; infinity if there are fewer.
-float bound_of_lowest(const float* values, Size count, Size k);
-
 class Shortlist {
  public:
-  struct Candidate {
-    Range range;
-    Size row;
-  };
-
   Shortlist(Size k, Neighbour limit, float reach);
 
   float reach() const { return reach_; }  // no point beyond it can be among the nearest
-  const std::vector<Candidate>& candidates() const { return candidates_; }
+  Size size() const { return candidates_.size(); }
 
-  void add(Candidate candidate) { candidates_.push_back(candidate); }
-  bool has_grown() const { return Size(candidates_.size()) > 2 * narrowed_size_ + k_; }
+  // Field by field: copying a candidate that was just written in parts would stall.
+  void add(Range range, Size row) {
+    Candidate& added = candidates_.emplace_back();
+    added.range = range, added.row = row;
+  }
+  bool has_grown() const { return size() > 2 * narrowed_size_ + k_; }
 
-  // Takes on another's candidates, whose rows come after these, and what it has measured.
-  void append(const Shortlist& later);
+  // Takes on another's candidates, and what it has measured.
+  void append(Shortlist& other);
 
   // Shortens the reach to about the k-th lowest end of a range, and drops what starts beyond it.
   void narrow(const Coder& coder);
   void narrow_to(float reach);
 
-  // Moves a candidate to the measured points. It leaves the list at the next narrowing.
-  void settle(Size place, double cost) {
-    const Neighbour point{cost, candidates_[place].row};
-    if (point < limit_) measured_.push_back(point);
-    candidates_[place].range.low = NAN;
-  }
+  // About where the k-th nearest lies. Rounding errors mostly cancel, so a point is usually near
+  // the middle of its range.
+  float likely_reach() const;
 
-  // Keeps the k best measured points, and returns the cost that others must not exceed.
-  double keep_best();
+  // Moves the candidates that start within `reach` to `out`, and returns the end of that.
+  Neighbour* take(float reach, Neighbour* out);
 
-  void write_result(const Search& search, Size query) {
-    nearclass::write_result(search, query, measured_.data(), measured_.size());
+  // Keeps the k best of these and the earlier measured points. Returns the cost that others must
+  // not exceed.
+  double keep_best(Neighbour* first, Neighbour* last);
+
+  void write_result(const Search& search, Size query) const {
+    write_sorted(search, query, measured_.data(), measured_.size());
   }
 
  private:
+  struct Candidate {
+    Range range;
+    Size row;
+  };
+
+  template <class Key>
+  float bound_of_lowest(Key key) const;
+
   Size k_;
   Neighbour limit_;
   float reach_;

@@ -1,8 +1,32 @@
 #include "search/sieve.hpp"
 
-#include <numeric>
-
 namespace nearclass {
+namespace {
+
+// Calls visit(point, column). Finding the marked points first saves mispredicted branches.
+template <class Visit>
+void for_each_mark(const simd::PanelScan& scan, Visit visit) {
+  for (Size first = 0; first < scan.count; first += 64) {
+    std::uint64_t marked = 0;
+    for (Size i = 0; i < std::min<Size>(64, scan.count - first); ++i) {
+      marked |= std::uint64_t{scan.masks[first + i] != 0} << i;
+    }
+    for (; marked; marked &= marked - 1) {
+      const Size point = first + __builtin_ctzll(marked);
+      for (auto mask = scan.masks[point]; mask; mask &= mask - 1) {
+        visit(point, __builtin_ctzll(mask));
+      }
+    }
+  }
+}
+
+std::vector<float> negated(const float* values, Size count) {
+  std::vector<float> result(count);
+  std::transform(values, values + count, result.begin(), std::negate<>());
+  return result;
+}
+
+}  // namespace
 
 Sieve::Sieve(const SieveSetting& setting, Size first_query, Size count)
     : setting_(setting),
@@ -13,7 +37,7 @@ Sieve::Sieve(const SieveSetting& setting, Size first_query, Size count)
       error_weights_(round_up(count, kernels_.lanes)),
       length_weights_(error_weights_.size()),
       floors_(error_weights_.size(), INFINITY) {
-  const auto& [search, coder, code, measure, workers] = setting;
+  const auto& [search, reference, coder, code, spare, workers] = setting;
   std::vector<float> scratch(coder.padded_width());
   std::vector<simd::Word> words(code.words_for(coder.padded_width()));
   shortlists_.reserve(count);
@@ -33,15 +57,17 @@ Sieve::Sieve(const SieveSetting& setting, Size first_query, Size count)
 }
 
 void Sieve::sift(const CodedRows& points, Size first, Size count, Size row) {
-  const Size k = setting_.search.rows.columns, groups = 3 * k;
   for (Size panel = 0; panel < panels_.rows(); ++panel) {
-    setting_.workers.checkpoint();
-    const Block block = multiply(panel, points, first, count, row);
-    if (block.marks > 3 * groups * std::min(kernels_.panel, count_ - block.first_query)) {
-      shorten_reaches(block, groups);
-      kernels_.mark_pairs(block.scan);
-    }
-    if (block.marks > 0) shortlist(block);
+    shortlist(multiply(panel, points, first, count, row));
+  }
+}
+
+void Sieve::sift_mutually(const CodedRows& points, Sieve& later) {
+  for (Size panel = 0; panel < panels_.rows(); ++panel) {
+    const Size row = later.first_query_;
+    const Block block = multiply(panel, points, row, later.count_, row);
+    shortlist(block);
+    shortlist_mirrored(block, points, later);
   }
 }
 
@@ -50,48 +76,77 @@ void Sieve::shorten_reaches(const Block& block, Size groups) {
   const Search& search = setting_.search;
   BufferOf<std::int32_t> winners(groups, block.scan.columns, kUnfilled);
   kernels_.find_winners(block.scan, {groups, winners[0]});
-  std::vector<float> highs(groups);
-  for (Size column = 0; column < std::min(kernels_.panel, count_ - block.first_query); ++column) {
-    const Size i = block.first_query + column;
-    for (Size group = 0; group < groups; ++group) {
-      const Size point = winners[group][column];
-      const bool is_admitted = search.admits(first_query_ + i, block.first_row + point);
-      highs[group] = is_admitted ? range(block, point, column).high : INFINITY;
+  const Size count = std::min(kernels_.panel, count_ - block.first_query);
+  Buffer highs(count, groups, kUnfilled);
+  for (Size group = 0; group < groups; ++group) {
+    for (Size column = 0; column < count; ++column) {
+      const Size point = winners[group][column], query = first_query_ + block.first_query + column;
+      const bool is_admitted = search.admits(query, block.first_row + point);
+      highs[column][group] = is_admitted ? range(block, point, column).high : INFINITY;
     }
-    const float high = bound_of_lowest(highs.data(), groups, search.rows.columns);
-    shortlists_[i].narrow_to(setting_.coder.reach_of_range(high));
-    update_threshold(i);
+  }
+  for (Size column = 0; column < count; ++column) {
+    const float high = kernels_.bound_of_lowest(highs[column], groups, search.rows.columns);
+    shortlists_[block.first_query + column].narrow_to(setting_.coder.reach_of_range(high));
+    update_threshold(block.first_query + column);
   }
 }
 
 void Sieve::shortlist(const Block& block) {
   const Search& search = setting_.search;
-  for (Size point = 0; point < block.scan.count; ++point) {
-    for (std::uint64_t mask = masks_[point]; mask; mask &= mask - 1) {
-      const Size column = __builtin_ctzll(mask), i = block.first_query + column;
-      if (!search.admits(first_query_ + i, block.first_row + point)) continue;
-      shortlists_[i].add({range(block, point, column), block.first_row + point});
-    }
-  }
   const Size count = std::min(kernels_.panel, count_ - block.first_query);
+  const Size groups = 3 * search.rows.columns, many = 3 * groups;  // marks, of each query
+  const bool would_mark_all = std::isinf(shortlists_[block.first_query].reach());
+  if ((would_mark_all && block.scan.count > many) ||
+      kernels_.mark_pairs(block.scan) > many * count) {
+    shorten_reaches(block, groups);
+    kernels_.mark_pairs(block.scan);
+  }
+  for_each_mark(block.scan, [&](Size point, Size column) {
+    const Size i = block.first_query + column, row = block.first_row + point;
+    if (search.admits(first_query_ + i, row)) shortlists_[i].add(range(block, point, column), row);
+  });
+  narrow_grown(block.first_query, count);
+}
+
+// The kernel's test has the same form from either side, once biases and floors change places.
+void Sieve::shortlist_mirrored(const Block& block, const CodedRows& points, Sieve& later) {
+  const Size row = first_query_ + block.first_query;
+  const std::vector<float> biases = negated(later.floors_.data(), later.count_);
+  const std::vector<float> floors = negated(&points.biases[row], kernels_.panel);
+  simd::PanelScan scan = block.scan;
+  scan.biases = biases.data(), scan.floors = floors.data();
+  scan.errors = later.error_weights_.data(), scan.error_weights = &points.errors[row];
+  scan.lengths = later.length_weights_.data(), scan.length_weights = &points.lengths[row];
+  kernels_.mark_pairs(scan);
+  for_each_mark(scan, [&](Size i, Size column) {
+    if (!setting_.search.admits(later.first_query_ + i, row + column)) return;
+    later.shortlists_[i].add(range(block, i, column), row + column);
+  });
+  later.narrow_grown(0, later.count_);
+}
+
+void Sieve::narrow_grown(Size first, Size count) {
   Size listed = 0;
-  for (Size i = block.first_query; i < block.first_query + count; ++i) {
+  for (Size i = first; i < first + count; ++i) {
     if (shortlists_[i].has_grown()) {
       shortlists_[i].narrow(setting_.coder);
       update_threshold(i);
     }
-    listed += shortlists_[i].candidates().size();
+    listed += shortlists_[i].size();
   }
   // Points that the code cannot tell apart, such as duplicates, must not pile up.
-  if (listed > count * (8 * search.rows.columns + 1024)) settle(block.first_query, count);
+  if (listed <= count * (8 * setting_.search.rows.columns + setting_.spare)) return;
+  settle(setting_, first_query_ + first, &shortlists_[first], count);
+  for (Size i = first; i < first + count; ++i) update_threshold(i);
 }
 
-void Sieve::absorb(const Sieve& later, Size first, Size count) {
-  for (Size i = first; i < first + count; ++i) shortlists_[i].append(later.shortlists_[i]);
+void Sieve::absorb(Sieve& other, Size first, Size count) {
+  for (Size i = first; i < first + count; ++i) shortlists_[i].append(other.shortlists_[i]);
 }
 
 void Sieve::finish(Size first, Size count) {
-  settle(first, count);
+  settle(setting_, first_query_ + first, &shortlists_[first], count);
   for (Size i = first; i < first + count; ++i) {
     shortlists_[i].write_result(setting_.search, first_query_ + i);
   }
@@ -113,6 +168,7 @@ double Sieve::share_in_doubt(const CodedRows& points) {
 
 Sieve::Block Sieve::multiply(Size panel, const CodedRows& points, Size first, Size count,
                              Size row) {
+  setting_.workers.checkpoint();
   const Size begin = panel * kernels_.panel;
   const Size columns = std::min<Size>(kernels_.panel, floors_.size() - begin);
   if (products_.rows() < count) {
@@ -132,7 +188,8 @@ Sieve::Block Sieve::multiply(Size panel, const CodedRows& points, Size first, Si
                              setting_.coder.padded_width(),
                              products_[0],
                              masks_.data()};
-  return {scan, begin, row, setting_.code.scan_panel(scan)};
+  setting_.code.scan_panel(scan);
+  return {scan, begin, row};
 }
 
 inline Range Sieve::range(const Block& block, Size point, Size column) const {
@@ -147,64 +204,6 @@ void Sieve::update_threshold(Size i) {
   error_weights_[i] = threshold.error_weight;
   length_weights_[i] = threshold.length_weight;
   floors_[i] = threshold.floor;
-}
-
-// The k likeliest candidates go first. Their exact costs halve the doubt, and so rule out most
-// of the others.
-void Sieve::settle(Size first, Size count) {
-  const Coder& coder = setting_.coder;
-  for (Size i = first; i < first + count; ++i) shortlists_[i].narrow(coder);
-  for (const bool only_sure : {true, false}) {
-    measure_candidates(first, count, only_sure);
-    for (Size i = first; i < first + count; ++i) {
-      const double cost = shortlists_[i].keep_best();
-      shortlists_[i].narrow_to(
-          coder.reach_of_cost(cost, setting_.search.queries, first_query_ + i));
-      update_threshold(i);
-    }
-  }
-}
-
-// The queries go through the reference together, so that each point is fetched once for them all.
-void Sieve::measure_candidates(Size first, Size count, bool only_sure) {
-  const Measure& measure = setting_.measure;
-  struct Pair {
-    Size row;
-    std::int32_t query, place;
-  };
-  std::vector<Pair> pairs;
-  Size lowest = Neighbour::kNone, highest = 0;
-  for (Size i = first; i < first + count; ++i) {
-    const auto& list = shortlists_[i].candidates();
-    const float bound = only_sure ? shortlists_[i].reach() : INFINITY;
-    Size size = pairs.size();
-    pairs.resize(size + list.size());
-    for (std::size_t place = 0; place < list.size(); ++place) {
-      pairs[size] = {list[place].row, std::int32_t(i), std::int32_t(place)};
-      size += list[place].range.high <= bound;
-    }
-    pairs.resize(size);
-    if (list.empty()) continue;
-    lowest = std::min(lowest, list.front().row), highest = std::max(highest, list.back().row);
-  }
-  if (pairs.empty()) return;
-
-  // A counting sort by stretches of the reference, each small enough for the cache.
-  int shift = 0;
-  const Size span = highest - lowest;
-  while (measure.bytes_per_row() << shift < 1 << 17 || span >> shift > Size(pairs.size())) ++shift;
-  std::vector<Size> starts((span >> shift) + 2);
-  for (const Pair& pair : pairs) ++starts[((pair.row - lowest) >> shift) + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<Pair> sorted(pairs.size());
-  for (const Pair& pair : pairs) sorted[starts[(pair.row - lowest) >> shift]++] = pair;
-
-  for (std::size_t turn = 0; turn < sorted.size(); ++turn) {
-    if (turn % 4096 == 4095) setting_.workers.checkpoint();
-    if (turn + 2 < sorted.size()) measure.prefetch(sorted[turn + 2].row);
-    const auto [row, i, place] = sorted[turn];
-    shortlists_[i].settle(place, measure(first_query_ + i, row));
-  }
 }
 
 }  // namespace nearclass

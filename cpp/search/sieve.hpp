@@ -4,31 +4,23 @@
 
 #include <vector>
 
-#include "search/encoded.hpp"
-#include "search/measure.hpp"
-#include "search/shortlist.hpp"
+#include "search/settle.hpp"
 
 namespace nearclass {
-
-// What all the batches of one search share.
-struct SieveSetting {
-  const Search& search;
-  const Coder& coder;
-  const simd::Code& code;
-  const Measure& measure;
-  Workers& workers;
-};
 
 class Sieve {
  public:
   Sieve(const SieveSetting& setting, Size first_query, Size count);
 
   // Shortlists the `count` points from place `first` of `points`, which is the reference's `row`.
-  // Calls go through the reference in order.
   void sift(const CodedRows& points, Size first, Size count, Size row);
 
-  // Takes on what a sieve of later rows found for `count` of the queries.
-  void absorb(const Sieve& later, Size first, Size count);
+  // Where the queries are the points: shortlists a later sieve's queries for these, and these for
+  // them, from the same products. This sieve must hold whole panels.
+  void sift_mutually(const CodedRows& points, Sieve& later);
+
+  // Takes on what a sieve of other rows found for `count` of the queries.
+  void absorb(Sieve& other, Size first, Size count);
 
   // Measures the candidates of `count` of the queries, and writes their results.
   void finish(Size first, Size count);
@@ -42,16 +34,15 @@ class Sieve {
     simd::PanelScan scan;
     Size first_query;  // of this sieve's
     Size first_row;    // of the reference
-    Size marks;
   };
 
   Block multiply(Size panel, const CodedRows& points, Size first, Size count, Size row);
   Range range(const Block& block, Size point, Size column) const;
   void shorten_reaches(const Block& block, Size groups);
   void shortlist(const Block& block);
+  void shortlist_mirrored(const Block& block, const CodedRows& points, Sieve& later);
+  void narrow_grown(Size first, Size count);
   void update_threshold(Size query);
-  void settle(Size first, Size count);
-  void measure_candidates(Size first, Size count, bool only_sure);
 
   const SieveSetting& setting_;
   const simd::Kernels& kernels_ = simd::kernels();

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "search/axes.hpp"
-#include "simd/kernels.hpp"
 
 namespace nearclass {
 namespace {
@@ -23,17 +22,18 @@ const float kAxisLength = std::sqrt(63.0f / 64);
 Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
     : frame_(reference, Metric::kEuclidean), width_(width_of(reference)) {
   const Size rows = count_of(reference), full_width = width_;
-  // Encoding moves each coordinate by half a step, and a little more for its own rounding.
-  sketch_error_ = 4 * kRoundoff + 0.6 * std::sqrt(full_width) / simd::kStepsPerLength;
+  sketch_error_ = 16 * kRoundoff;  // from the frame, and from measuring what a code changes
   scan_error_ = 4 * (full_width + 8) * kRoundoff;
   if (!axes_may_pay(rows, full_width, workload)) return;
 
-  const Buffer probes = workload.examples ? sample(*workload.examples, kProbes) : Buffer();
-  const Buffer axes = pruning_axes(sample(reference, std::min(rows, kAxisSample)), probes, rows,
-                                   workload.k, workers);
+  // A query that is in the sample would find itself at once, and make any sketch look good.
+  const bool has_probes = workload.examples && !are_same(*workload.examples, reference);
+  const Buffer probes = has_probes ? sample(*workload.examples, kProbes) : Buffer();
+  const auto [axes, code] = choose_pruning(sample(reference, std::min(rows, kAxisSample)), probes,
+                                           rows, workload, workers);
   if (axes.rows() == 0) return;
 
-  width_ = axes.rows() + 1;
+  width_ = axes.rows() + 1, code_ = code;
   axes_ = transposed(axes, simd::kPadding);
   std::for_each(axes_[0], axes_[full_width], [](float& value) { value *= kAxisLength; });
   // The projection errs by at most sqrt(width) * full_width roundoffs of a point's length, and the
@@ -41,12 +41,16 @@ Sketcher::Sketcher(Points reference, Workload workload, Workers& workers)
   sketch_error_ += 11 * std::sqrt(width_) * full_width * kRoundoff;
 }
 
-void Sketcher::normalise(Points points, Size row, float* out) const {
+// Returns the squared length.
+float Sketcher::normalise(Points points, Size row, float* out) const {
   frame_.place(points, row, out);
+  const auto square = [&] { return simd::kernels().dot(out, out, frame_.width()); };
+  if (const float usual = square(); usual < kFarthest * kFarthest) return usual;
   for (Size axis = 0, axes = frame_.width(); axis < axes; ++axis) {
     const float capped = out[axis] < kFarthest ? out[axis] : kFarthest;
     out[axis] = capped > -kFarthest ? capped : -kFarthest;
   }
+  return square();
 }
 
 Buffer Sketcher::sample(Points points, Size count) const {
@@ -57,19 +61,28 @@ Buffer Sketcher::sample(Points points, Size count) const {
   return sampled;
 }
 
-void Sketcher::sketch(Points points, Size first, View<float> out) const {
-  const auto normalise_rows = [&](Size from, View<float> target) {
-    for (Size i = 0; i < target.rows; ++i) normalise(points, from + i, target[i]);
-  };
-  if (axes_.rows() == 0) return normalise_rows(first, out);
+CodedSketch Sketcher::encode(const float* sketch, bool is_query, simd::Word* out) const {
+  const simd::Kernels& kernels = simd::kernels();
+  float rounded[kWidestSketch];
+  std::fill(std::copy_n(sketch, width_, rounded), rounded + words() * code_->per_word, 0.0f);
+  return {code_->encode_sketch(rounded, width_, is_query, out),
+          kernels.dot(rounded, rounded, width_),
+          std::sqrt(kernels.squared_distance(sketch, rounded, width_))};
+}
 
+void Sketcher::sketch(Points points, Size first, View<float> out) const {
+  if (axes_.rows() == 0) {
+    for (Size i = 0; i < out.rows; ++i) normalise(points, first + i, out[i]);
+    return;
+  }
   const simd::Kernels& kernels = simd::kernels();
   const Size full_width = axes_.rows(), padded = axes_.columns(), last = width_ - 1;
-  const Size run = std::min<Size>(out.rows, 48);
+  const Size run = std::min<Size>(out.rows, 24);
+  std::vector<float> squares(run);
   Buffer whole(run, full_width), projected(run, padded);
   for (Size done = 0; done < out.rows; done += run) {
     const Size count = std::min(run, out.rows - done);
-    normalise_rows(first + done, whole.view().slice(0, count));
+    for (Size i = 0; i < count; ++i) squares[i] = normalise(points, first + done + i, whole[i]);
     kernels.multiply({{whole[0], full_width, 1},
                       axes_[0],
                       padded,
@@ -79,8 +92,7 @@ void Sketcher::sketch(Points points, Size first, View<float> out) const {
                       full_width,
                       padded});
     for (Size i = 0; i < count; ++i) {
-      const float rest = kernels.dot(whole[i], whole[i], full_width) -
-                         kernels.dot(projected[i], projected[i], padded);
+      const float rest = squares[i] - kernels.dot(projected[i], projected[i], padded);
       std::copy_n(projected[i], last, out[done + i]);
       out[done + i][last] = std::sqrt(std::max(rest, 0.0f));
     }

@@ -105,6 +105,7 @@ void scan_tile(const PanelScan& scan, Size row) {
     typename Kind::Sums sums[Rows][Vectors];
     UNROLLED for (int r = 0; r < Rows; ++r) {
       points[r] = header + r * words + kHeaderWords;
+      __builtin_prefetch(header + (r + Rows) * words);  // the next tile waits for its headers
       UNROLLED for (int v = 0; v < Vectors; ++v) {
         sums[r][v] = Kind::start(header[r * words + kStartWord]);
       }
@@ -123,24 +124,6 @@ void scan_tile(const PanelScan& scan, Size row) {
   }
 }
 
-// Takes a copy, which the masks cannot alias.
-template <int Vectors>
-inline Size mark_rows(const PanelScan scan, Size first, Size count) {
-  Size marks = 0;
-  for (Size row = first; row < first + count; ++row) {
-    std::uint64_t mask = 0;
-    UNROLLED for (int at = 0; at < Vectors * kLanes; at += kLanes) {
-      const Vec scores = load(scan.products + row * Vectors * kLanes + at) + scan.biases[row] +
-                         load(scan.error_weights + at) * scan.errors[row] +
-                         load(scan.length_weights + at) * scan.lengths[row];
-      mask |= greater(scores, load(scan.floors + at)) << at;
-    }
-    scan.masks[row] = mask;
-    marks += __builtin_popcountll(mask);
-  }
-  return marks;
-}
-
 template <int N>
 struct Constant {
   static constexpr int kValue = N;
@@ -156,27 +139,39 @@ inline void with_vectors(const PanelScan& scan, Work work) {
 }
 
 template <class Kind>
-Size scan_panel(const PanelScan& scan) {
-  Size marks = 0;
+void scan_panel(const PanelScan& scan) {
   with_vectors(scan, [&](auto vectors) {
     constexpr int kVectors = decltype(vectors)::kValue;
-    constexpr Size kRun = 8 * kTileRows;  // products that are still in the first-level cache
-    for (Size first = 0; first < scan.count; first += kRun) {
-      const Size end = first + kRun < scan.count ? first + kRun : scan.count;
-      Size row = first;
-      for (; row + kTileRows <= end; row += kTileRows) {
-        scan_tile<Kind, kTileRows, kVectors>(scan, row);
-      }
-      for (; row < end; ++row) scan_tile<Kind, 1, kVectors>(scan, row);
-      marks += mark_rows<kVectors>(scan, first, end - first);
+    Size row = 0;
+    for (; row + kTileRows <= scan.count; row += kTileRows) {
+      scan_tile<Kind, kTileRows, kVectors>(scan, row);
     }
+    for (; row < scan.count; ++row) scan_tile<Kind, 1, kVectors>(scan, row);
   });
+}
+
+// Takes a copy, which the masks cannot alias.
+template <int Vectors>
+inline Size mark_rows(const PanelScan scan) {
+  Size marks = 0;
+  for (Size row = 0; row < scan.count; ++row) {
+    std::uint64_t mask = 0;
+    UNROLLED for (int at = 0; at < Vectors * kLanes; at += kLanes) {
+      const Vec scores = load(scan.products + row * Vectors * kLanes + at) + scan.biases[row] +
+                         load(scan.error_weights + at) * scan.errors[row] +
+                         load(scan.length_weights + at) * scan.lengths[row];
+      mask |= greater(scores, load(scan.floors + at)) << at;
+    }
+    scan.masks[row] = mask;
+    marks += __builtin_popcountll(mask);
+  }
   return marks;
 }
 
-void mark_pairs(const PanelScan& scan) {
-  with_vectors(scan,
-               [&](auto vectors) { mark_rows<decltype(vectors)::kValue>(scan, 0, scan.count); });
+Size mark_pairs(const PanelScan& scan) {
+  Size marks = 0;
+  with_vectors(scan, [&](auto vectors) { marks = mark_rows<decltype(vectors)::kValue>(scan); });
+  return marks;
 }
 
 void find_winners(const PanelScan& scan, const GroupWinners& winners) {
@@ -205,9 +200,6 @@ void find_winners(const PanelScan& scan, const GroupWinners& winners) {
     }
   });
 }
-
-template <class Kind>
-constexpr Code kCode = {code_words<Kind>, encode_point<Kind>, scan_panel<Kind>};
 
 }  // namespace
 }  // namespace nearclass::simd

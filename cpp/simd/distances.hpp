@@ -6,10 +6,11 @@
 namespace nearclass::simd {
 namespace {
 
+constexpr int kChains = 4;
+
 // Sums term(a[i], b[i]) in several chains, since each addition waits for the one before it.
 template <class Term>
 inline float sum_of(const float* a, const float* b, Size length, Term term) {
-  constexpr int kChains = 4;
   Vec sums[kChains] = {};
   Size i = 0;
   for (; i + kChains * kLanes <= length; i += kChains * kLanes) {
@@ -25,6 +26,38 @@ inline float sum_of(const float* a, const float* b, Size length, Term term) {
 
 float squared_distance(const float* a, const float* b, Size length) {
   return sum_of(a, b, length, [](auto x, auto y) { return (x - y) * (x - y); });
+}
+
+// Sums as `squared_distance` does, for as many pairs at once as the registers hold.
+template <bool SharesB>
+inline void four_squared_distances(const FourPairs& pairs, Size length, float* out) {
+  constexpr int kAtOnce = kTileVectors;
+  Vec totals[4];
+  UNROLLED for (int first = 0; first < 4; first += kAtOnce) {
+    Vec chains[kAtOnce][kChains] = {};
+    for (Size i = 0; i < length; i += kChains * kLanes) {
+      UNROLLED for (int c = 0; c < kChains; ++c) {
+        UNROLLED for (int p = 0; p < kAtOnce; ++p) {
+          const Size at = i + c * kLanes;
+          const Vec gap =
+              load(pairs.a[first + p] + at) - load(pairs.b[SharesB ? 0 : first + p] + at);
+          chains[p][c] += gap * gap;
+        }
+      }
+    }
+    UNROLLED for (int p = 0; p < kAtOnce; ++p) {
+      totals[first + p] = (chains[p][0] + chains[p][1]) + (chains[p][2] + chains[p][3]);
+    }
+  }
+  const Quad distances = sums(totals[0], totals[1], totals[2], totals[3]);
+  __builtin_memcpy(out, &distances, sizeof distances);
+}
+
+void four_squared_distances(const FourPairs& pairs, Size length, float* out) {
+  const auto& b = pairs.b;
+  if (b[0] == b[1] && b[0] == b[2] && b[0] == b[3])
+    return four_squared_distances<true>(pairs, length, out);
+  four_squared_distances<false>(pairs, length, out);
 }
 
 void squared_distances(const float* a, const float* points, Size count, Size length, float* out) {

@@ -3,6 +3,8 @@
 
 #include "simd/codes.hpp"
 #include "simd/distances.hpp"
+#include "simd/selection.hpp"
+#include "simd/sketches.hpp"
 
 namespace nearclass::simd {
 namespace {
@@ -20,119 +22,21 @@ void multiply_tile(const Product& p, Size row, Size column) {
   }
 }
 
+// The columns from `column` on, in strips of as many vectors as are left.
 template <int Vectors>
-void multiply_strip(const Product& p, Size column) {
-  Size row = 0;
-  for (; row + kTileRows <= p.rows; row += kTileRows) {
-    multiply_tile<kTileRows, Vectors>(p, row, column);
-  }
-  for (; row + 2 <= p.rows; row += 2) multiply_tile<2, Vectors>(p, row, column);
-  if (row < p.rows) multiply_tile<1, Vectors>(p, row, column);
-}
-
-void multiply(const Product& p) {
-  Size column = 0;
-  for (; column + kTileColumns <= p.columns; column += kTileColumns) {
-    multiply_strip<kTileVectors>(p, column);
-  }
-  for (; column < p.columns; column += kLanes) multiply_strip<1>(p, column);
-}
-
-inline std::uint64_t block_mask(const float* scores, float floor) {
-  std::uint64_t mask = 0;
-  UNROLLED for (int column = 0; column < kBlock; column += kLanes) {
-    mask |= greater(load(scores + column), broadcast(floor)) << column;
-  }
-  return mask;
-}
-
-float block_maximum(const float* scores) {
-  Vec highest = load(scores);
-  for (int column = kLanes; column < kBlock; column += kLanes) {
-    highest = max(highest, load(scores + column));
-  }
-  return maximum(highest);
-}
-
-template <int Rows, int Vectors>
-void scan_rows(const BlockScan& scan, Size first) {
-  float* const scores = scan.scores + first * kBlock;
-  const Word* queries[Rows];
-  float query_steps[Rows];
-  UNROLLED for (int r = 0; r < Rows; ++r) {
-    queries[r] = scan.queries + scan.chosen[first + r] * scan.words;
-    query_steps[r] = scan.query_steps[scan.chosen[first + r]];
-  }
-
-  for (Size column = 0; column < kBlock; column += Vectors * kLanes) {
-    Fine::Sums sums[Rows][Vectors] = {};
-    accumulate_tile<Fine>(queries, 1, scan.points + column, kBlock, scan.words, sums);
-    UNROLLED for (int v = 0; v < Vectors; ++v) {
-      const Size at = column + v * kLanes;
-      const Vec steps = load(scan.steps + at), biases = load(scan.biases + at);
-      UNROLLED for (int r = 0; r < Rows; ++r) {
-        const Vec dots = Fine::total(sums[r][v]) * steps * query_steps[r];
-        store(dots + biases, scores + r * kBlock + at);
-      }
+void multiply_strips(const Product& p, Size column) {
+  for (; column + Vectors * kLanes <= p.columns; column += Vectors * kLanes) {
+    Size row = 0;
+    for (; row + kTileRows <= p.rows; row += kTileRows) {
+      multiply_tile<kTileRows, Vectors>(p, row, column);
     }
+    for (; row + 2 <= p.rows; row += 2) multiply_tile<2, Vectors>(p, row, column);
+    if (row < p.rows) multiply_tile<1, Vectors>(p, row, column);
   }
-  for (int r = 0; r < Rows; ++r) {
-    scan.masks[first + r] = block_mask(scores + r * kBlock, scan.floors[scan.chosen[first + r]]);
-  }
+  if constexpr (Vectors > 1) multiply_strips<Vectors - 1>(p, column);
 }
 
-void scan_block(const BlockScan& scan) {
-  // A lone query takes a wider tile, so that enough sums are in flight.
-  constexpr int kLoneVectors = kLanes == 16 ? 4 : 8;
-  Size first = 0;
-  for (; first + kTileRows <= scan.count; first += kTileRows) {
-    scan_rows<kTileRows, kTileVectors>(scan, first);
-  }
-  for (; first < scan.count; ++first) scan_rows<1, kLoneVectors>(scan, first);
-}
-
-Size test_box(const BoxTest& test) {
-  constexpr int kVectors = kPadding / kLanes;
-  Size chosen = 0;
-  for (Size first = 0; first < test.count; first += kPadding) {
-    Vec distances[kVectors] = {};
-    for (Size k = 0; k < test.width; ++k) {
-      const Vec low = broadcast(test.low[k]), high = broadcast(test.high[k]);
-      UNROLLED for (int v = 0; v < kVectors; ++v) {
-        const Vec query = load(test.queries + k * test.count + first + v * kLanes);
-        const Vec gap = query - min(max(query, low), high);
-        distances[v] += gap * gap;
-      }
-    }
-    std::uint64_t near = 0;
-    UNROLLED for (int v = 0; v < kVectors; ++v) {
-      near |= greater(load(test.reaches + first + v * kLanes), distances[v]) << (v * kLanes);
-    }
-    for (; near; near &= near - 1) test.chosen[chosen++] = int(first) + __builtin_ctzll(near);
-  }
-  return chosen;
-}
-
-Size words_for(Size width) { return (width + Fine::kPerWord - 1) / Fine::kPerWord; }
-
-float encode(float* point, Size width, Word* out) {
-  if (Fine::kPerWord == 1) {
-    __builtin_memcpy(out, point, width * sizeof(float));
-    return 1;
-  }
-  // The small term stands in for a length whose square underflows.
-  const float step = (__builtin_sqrtf(dot(point, point, width)) + 1e-18f) / kStepsPerLength;
-  const float steps_per_unit = 1 / step;
-  using Half = std::int16_t __attribute__((may_alias));
-  Half* const halves = reinterpret_cast<Half*>(out);
-  for (Size i = 0; i < width; ++i) {
-    const int steps = int(point[i] * steps_per_unit + __builtin_copysignf(0.5f, point[i]));
-    halves[i] = Half(steps);
-    point[i] = steps * step;
-  }
-  if (width % 2) halves[width] = 0;
-  return step;
-}
+void multiply(const Product& p) { multiply_strips<kTileVectors>(p, 0); }
 
 void widen_halves(const std::uint16_t* halves, Size length, float* out) {
   using Halves = std::uint16_t __attribute__((vector_size(kLanes * sizeof(std::uint16_t))));
@@ -192,6 +96,10 @@ float power_sum(const float* values, Size padded_length, int power) {
   return sum(total);
 }
 
+template <class Kind>
+constexpr Code kCode = {Kind::kPerWord,   Kind::kMost,         code_words<Kind>, encode_point<Kind>,
+                        scan_panel<Kind>, encode_sketch<Kind>, scan_block<Kind>};
+
 }  // namespace
 
 #define QUOTED(name) #name
@@ -204,14 +112,14 @@ extern const Kernels NEARCLASS_SIMD = {NAME_OF(NEARCLASS_SIMD),
                                        kCode<Fine>,
                                        mark_pairs,
                                        find_winners,
+                                       bound_of_lowest,
+                                       count_lower,
                                        multiply,
-                                       words_for,
-                                       encode,
-                                       scan_block,
                                        block_mask,
                                        block_maximum,
                                        test_box,
                                        squared_distance,
+                                       four_squared_distances,
                                        squared_distances,
                                        dot,
                                        squared_distance_of_doubles,

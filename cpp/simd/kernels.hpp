@@ -30,25 +30,32 @@ struct Product {
   Size rows, depth, columns;
 };
 
-// The scan reads points as words. Where the processor multiplies 16-bit integers faster than
-// floats, a word is two coordinates, counted in steps of a size that each point has to itself.
-// Elsewhere it is one float.
+// The scans read points as words. A word is two or four integer coordinates, which are counted in
+// steps of a size that each point has to itself; or one float, where that is faster.
 using Word = std::int32_t;
-constexpr float kStepsPerLength = 32000;  // Coordinates then fit 16 bits, and dot products 32.
 
-// Scores chosen queries against one block of points: score = query . point + the point's bias.
+// What a sketch's words need beside them. A query's products start at `first_sum`.
+struct SketchHeader {
+  float step;
+  Word first_sum;
+};
+
+struct BlockQuery {
+  SketchHeader header;
+  float allowance, floor;
+};
+
+// Scores up to 64 chosen queries against one block of points:
+//   score = query . point + the point's bias + the query's allowance * the point's step.
 struct BlockScan {
-  const Word* points;   // transposed: `words` rows of kBlock
-  const float* steps;   // by point
-  const float* biases;  // by point
+  const Word* points;           // transposed: `words` rows of kBlock
+  const float *steps, *biases;  // by point
   Size words;
-  const Word* queries;  // `words` each
-  const float* query_steps;
-  const float* floors;  // by query
-  const int* chosen;    // `count` query numbers
+  const Word* query_words;  // `words` each
+  const BlockQuery* queries;
+  const int* chosen;  // `count` query numbers
   Size count;
-  float* scores;         // out: count x kBlock
-  std::uint64_t* masks;  // out: for each chosen query, the points that score above its floor
+  float* scores;  // out: count x kBlock
 };
 
 // Picks the queries whose squared distance to a box is at most their reach.
@@ -72,7 +79,7 @@ struct SquaredLengths {
   float kept, lost;
 };
 
-// Multiplies points by a panel of queries, and marks the pairs for which
+// Multiplies points by a panel of queries. The pairs to mark are those for which
 //   product + bias + error * error_weight + length * length_weight > floor.
 struct PanelScan {
   const Word* points;                      // `count` rows
@@ -102,9 +109,20 @@ struct Encoding {
 };
 
 struct Code {
+  Size per_word;     // coordinates
+  float most_steps;  // of a coordinate
   Size (*words_for)(Size padded_width);
   SquaredLengths (*encode)(const Encoding&);
-  Size (*scan_panel)(const PanelScan&);  // returns how many pairs it marked
+  void (*scan_panel)(const PanelScan&);  // only multiplies
+  // For the pruned scan. This rounds `sketch` too, which has zeros up to a whole word.
+  SketchHeader (*encode_sketch)(float* sketch, Size width, bool is_query, Word* out);
+  std::uint64_t (*scan_block)(const BlockScan&);  // marks the chosen with a score above their floor
+};
+
+// Pairs of points whose length is a multiple of kStride.
+constexpr Size kStride = 64;
+struct FourPairs {
+  const float *a[4], *b[4];
 };
 
 struct Products {  // of two points a and b
@@ -115,16 +133,18 @@ struct Kernels {
   const char* name;
   Size lanes, panel;  // the queries in one vector, and in a whole panel
   Code coarse, fine;  // bytes where the processor multiplies those; 16 bits or floats
-  void (*mark_pairs)(const PanelScan&);  // again, from the products
+  Size (*mark_pairs)(const PanelScan&);  // from the products; returns how many
   void (*find_winners)(const PanelScan&, const GroupWinners&);
+  // Returns a bound that k of the values do not exceed, and few more; infinity if there are fewer.
+  float (*bound_of_lowest)(const float* values, Size count, Size k);
+  // Writes how many of the values are lower than each. Both arrays are padded.
+  void (*count_lower)(const float* values, Size count, std::int32_t* out);
   void (*multiply)(const Product&);
-  Size (*words_for)(Size width);
-  float (*encode)(float* point, Size width, Word* out);  // rounds `point` too, and returns its step
-  void (*scan_block)(const BlockScan&);
   std::uint64_t (*block_mask)(const float* scores, float floor);  // of kBlock scores
   float (*block_maximum)(const float* scores);
   Size (*test_box)(const BoxTest&);  // returns how many were chosen
   float (*squared_distance)(const float* a, const float* b, Size length);
+  void (*four_squared_distances)(const FourPairs&, Size length, float* out);  // to the same bits
   // From `a` to each of `count` consecutive points. It sums in another order than the above.
   void (*squared_distances)(const float* a, const float* points, Size count, Size length,
                             float* out);

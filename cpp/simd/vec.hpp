@@ -41,6 +41,13 @@ inline void store(Words vector, Word* target) { __builtin_memcpy(target, &vector
 inline Vec broadcast(float value) { return value - Vec{}; }
 inline Words broadcast(Word value) { return value - Words{}; }
 
+template <class To, class From>
+inline To bits_as(From value) {
+  To result;
+  __builtin_memcpy(&result, &value, sizeof result);
+  return result;
+}
+
 inline Vec min(Vec a, Vec b) { return a < b ? a : b; }
 inline Vec max(Vec a, Vec b) { return a > b ? a : b; }
 

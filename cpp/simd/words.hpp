@@ -12,6 +12,7 @@ namespace {
 
 struct Floats {
   static constexpr int kPerWord = 1;
+  static constexpr float kMost = 0x1p24f;
   using Sums = Vec;
   static Sums start(Word) { return Vec{}; }
   template <class Vector>
@@ -25,7 +26,7 @@ struct Floats {
 template <int PerWord, int Most, int Offset = 0>
 struct Integers {
   static constexpr int kPerWord = PerWord;
-  static constexpr float kMost = Most, kLongest = kStepsPerLength;
+  static constexpr float kMost = Most, kLongest = 32000;  // products then fit 32 bits
   // x86 multiplies unsigned bytes by signed ones, so a query's are stored with this added. Each
   // point's sums then start at the value that takes it off again.
   static constexpr int kOffset = Offset;

@@ -39,7 +39,7 @@ def output_of(program, before="", **environment):
 
 @pytest.mark.parametrize("name", [n for n in CONFIG["simd_supported"] if n != CONFIG["simd"]])
 def test_every_other_instruction_set_passes_the_same_tests(name):
-    topics = "search", "metrics", "index", "kernels"
+    topics = "search", "self_search", "metrics", "index", "kernels"
     files = [str(Path(__file__).with_name(f"test_{topic}.py")) for topic in topics]
     program = f"""
         import pytest

@@ -1,4 +1,4 @@
-add_library(test_cases OBJECT main.cpp metric_tests.cpp search_tests.cpp)
+add_library(test_cases OBJECT main.cpp metric_tests.cpp scan_tests.cpp search_tests.cpp)
 target_link_libraries(test_cases PUBLIC core)
 
 add_executable(native_tests)

@@ -49,6 +49,10 @@ Table<T> random_table(Size rows, Size columns, double decay = 1, double scale = 
 void test_engines();
 void test_pruning();
 void test_coded_scan();
+void test_self_scan();
+void test_measuring_by_fours();
+void test_selection();
+void test_sketch_codes();
 void test_codes();
 void test_halves();
 void test_failures_cross_threads();

@@ -24,7 +24,8 @@ def as_points(values: Any, name: str, width: int | None = None) -> Floats:
 def as_queries(
     queries: Any, exclude: Any, reference: Floats, groups: Ints | None
 ) -> tuple[Floats, Ints | None]:
-    queries = as_matrix(queries, "queries", width=reference.shape[1], finite=False)
+    if queries is not reference:
+        queries = as_matrix(queries, "queries", width=reference.shape[1], finite=False)
     if exclude is not None and groups is None:
         raise ValueError("exclude needs groups: the group of each reference point")
     return queries, as_groups(exclude, "exclude", len(queries))

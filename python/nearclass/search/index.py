@@ -33,7 +33,8 @@ def knn(
     those of `Index` and `Index.search`.
     """
     arguments.check_method(method, metric)
-    reference = arguments.as_points(reference, "reference")
+    points = arguments.as_points(reference, "reference")
+    queries, reference = points if queries is reference else queries, points
     groups = arguments.as_groups(groups, "groups", len(reference))
     queries, exclude = arguments.as_queries(queries, exclude, reference, groups)
     k, jobs = arguments.check_k(k, queries, reference), core_jobs(n_jobs)
