@@ -40,12 +40,6 @@ struct Leaves {
   }
 };
 
-bool are_the_same(Points a, Points b) {
-  const auto start = [](auto view) -> const void* { return view.data; };
-  return a.index() == b.index() && count_of(a) == count_of(b) &&
-         std::visit(start, a) == std::visit(start, b);
-}
-
 template <class T>
 class KdTree : public Index {
  public:
@@ -66,7 +60,7 @@ class KdTree : public Index {
 
   void search(const Search& search, Workers& workers) const override {
     if (count_of(search.queries) == 0) return;
-    if (are_the_same(search.queries, reference_)) {
+    if (are_same(search.queries, reference_)) {
       search_in_order(cells_.points(), search, workers);
     } else if (std::holds_alternative<View<const double>>(search.queries)) {
       search_in_order(KdCells<double>(search.queries, workers).points(), search, workers);
