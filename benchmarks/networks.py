@@ -30,7 +30,7 @@ _LIMITS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")
 PROCESSORS = {
     "as it is": {},
     "without bfloat16": dict.fromkeys(_LIMITS, "AVX512_CORE_VNNI"),
-    "AVX2": dict.fromkeys([*_LIMITS, "MKL_ENABLE_INSTRUCTIONS"], "AVX2")
+    "with AVX2 alone": dict.fromkeys([*_LIMITS, "MKL_ENABLE_INSTRUCTIONS"], "AVX2")
     | {"ATEN_CPU_CAPABILITY": "avx2"},
 }
 

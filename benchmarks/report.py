@@ -14,7 +14,9 @@ RESULTS = Path(__file__).parents[1] / ".asv" / "results"
 LABELS = {
     "search.Descriptors.track_speedup": "{0}, k = {1} / {2}",
     "batches.Batches.track_speedup": "{0}, {1} / {2}",
-    "networks.Extraction.track_speedup": "{0} / transformers",
+    "batches.SelfSearch.track_speedup": "{0} searching itself, k = {1} / faiss",
+    "networks.Extraction.track_speedup": "{0}, processor {1} / transformers",
+    "shell.Commands.track_speedup": "{0} / a transformers script",
     "search.Points.track_speedup": "{0}, k = {1} / {2}",
     "search.OneQuery.track_speedup": "one query, index {1} / faiss",
     "kernels.Mahalanobis.track_speedup": "Mahalanobis distances / NumPy",

@@ -73,7 +73,7 @@ std::unique_ptr<Index> build_index(Points reference, Metric metric, Method metho
 
   // A tree's cost doubles with each dimension; the scan's grows, slowly, with the points.
   const bool tree_is_faster = workload.queries >= 1024 && rows > 16 &&
-                              (width <= 3 || (width <= 12 && rows > 20'000 << width));
+                              (width <= 3 || (width <= 12 && rows > 1'000 << width));
   if (is_euclidean && (method == Method::kKdTree || (method == Method::kAuto && tree_is_faster))) {
     return build_kd_tree(reference, workers);
   }
