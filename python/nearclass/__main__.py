@@ -3,14 +3,24 @@
 import gc
 
 from nearclass.cli import main
+from nearclass.core.extras import import_without
 
 
 def run() -> int:
-    """A short command would spend a fifth of its time searching the libraries for garbage."""
-    gc.set_threshold(100_000)
-    code = main()
-    gc.freeze()  # or the exit would search them again
+    code = main(before_running=_import_libraries)
+    gc.freeze()  # or the exit would search everything for garbage
     return code
+
+
+def _import_libraries() -> None:
+    """A short command would spend a third of its time on pandas, and on searching for garbage."""
+    gc.disable()
+    try:
+        import_without("sklearn.base", "pandas")  # which is of no use to it here
+        import nearclass.photos.inputs  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -31,7 +31,7 @@ from nearclass.cli import (
     update,
 )
 from nearclass.cli.common import say
-from nearclass.core.extras import MissingExtraError, import_without
+from nearclass.core.extras import MissingExtraError
 
 __all__ = ["main"]
 
@@ -57,7 +57,9 @@ class _Terminated(KeyboardInterrupt):
     """SIGTERM, which must stop the workers and remove drafts just as Ctrl-C does."""
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(
+    argv: Sequence[str] | None = None, before_running: Callable[[], None] = lambda: None
+) -> int:
     """Run one command, and return its exit code."""
     try:
         args = _parser().parse_args(argv)
@@ -65,6 +67,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     try:
         with _unwinding_on_sigterm():
+            before_running()
             _run(args)
     except KeyboardInterrupt as stop:
         say("nearclass: interrupted")
@@ -96,7 +99,6 @@ def _parser() -> argparse.ArgumentParser:
 def _run(args: argparse.Namespace) -> None:
     from nearclass.core.parallel import workers
 
-    import_without("sklearn.base", "pandas")  # which is slow to import, and of no use to it here
     with warnings.catch_warnings(), workers(args.jobs, args.scheduler):
         warnings.showwarning = lambda message, *_, **__: say(f"nearclass: warning: {message}")
         if args.output and not args.writes_model:  # a table or a page keeps no label
