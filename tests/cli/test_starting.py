@@ -18,7 +18,7 @@ from toy_names import write_clip
 pytestmark = pytest.mark.skipif(not find_spec("openvino"), reason="no OpenVINO")
 
 NETWORKS = {"torch", "transformers", "huggingface_hub"}
-UNUSED = {"openvino", "ot", "jinja2", "flask", "h5py", "pandas"}
+UNUSED = {"openvino", "ot", "jinja2", "flask", "h5py", "pandas", "pyarrow"}
 UNUSED |= {"nearclass.baselines", "nearclass.zeroshot", "nearclass.store.format7"}
 PROGRAM = """if True:
     import json, sys

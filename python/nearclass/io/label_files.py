@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nearclass.core.labels import is_missing
 from nearclass.io import arrays, headings
@@ -18,6 +17,7 @@ from nearclass.io.data import Reading
 from nearclass.io.folders import IMAGE_SUFFIXES, is_unlabelled
 from nearclass.io.options import Options
 from nearclass.io.tables import open_table
+from nearclass.io.tables.arrow import pa
 from nearclass.io.tables.column import Column, as_labels
 from nearclass.io.tables.roles import AS_ASKED, Roles
 from nearclass.io.tables.table import Table

@@ -8,13 +8,12 @@ from functools import cached_property
 from typing import Any, final
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearclass._checks import Floats
 from nearclass.io.csv_output import unescaped
 from nearclass.io.names import loose
 from nearclass.io.tables import numbers
+from nearclass.io.tables.arrow import pa, pc
 
 SAMPLE_ROWS = 200
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"})

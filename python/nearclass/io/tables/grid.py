@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearclass._checks import Ints
 from nearclass.io import guards
 from nearclass.io.options import Options
+from nearclass.io.tables.arrow import pa, pc
 from nearclass.io.tables.column import SAMPLE_ROWS, Column
 from nearclass.io.tables.header import find_header
 from nearclass.io.tables.table import Table, gathered

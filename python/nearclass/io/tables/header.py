@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nearclass._checks import Floats
 from nearclass.io import headings
 from nearclass.io.names import loose
 from nearclass.io.options import Options
+from nearclass.io.tables.arrow import pa
 from nearclass.io.tables.column import MISSING, Column, mostly
 from nearclass.io.tables.numbers import counts_up, is_file_name, is_number, is_vector
 

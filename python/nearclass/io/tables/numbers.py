@@ -5,10 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearclass._checks import Floats
+from nearclass.io.tables.arrow import pa, pc
 
 # These patterns are read by both Python and Arrow.
 _RESPELLINGS = {

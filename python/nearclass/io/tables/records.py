@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearclass._spool import release_pages
 from nearclass.io import guards
 from nearclass.io.guards import RefusalError
 from nearclass.io.tables import exports
+from nearclass.io.tables.arrow import pa, pc
 from nearclass.io.tables.column import Column
 from nearclass.io.tables.table import Table, gathered
 from nearclass.io.text import TextFile, plain_suffix

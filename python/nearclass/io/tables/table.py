@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from nearclass._checks import Floats, Ints
 from nearclass._spool import Spool, release_pages, row_blocks, spooled
 from nearclass.io.names import loose
 from nearclass.io.options import is_position
 from nearclass.io.tables import numbers
+from nearclass.io.tables.arrow import pa, pc
 from nearclass.io.tables.column import Column
 
 
