@@ -15,8 +15,8 @@ LABELS = {
     "search.Descriptors.track_speedup": "{0}, k = {1} / {2}",
     "batches.Batches.track_speedup": "{0}, {1} / {2}",
     "batches.SelfSearch.track_speedup": "{0} searching itself, k = {1} / faiss",
-    "networks.Extraction.track_speedup": "{0}, processor {1} / transformers",
-    "shell.Commands.track_speedup": "{0} / a transformers script",
+    "networks.Extraction.track_speedup": "{0} / transformers",
+    "shell.Commands.track_speedup": "{0} / transformers",
     "search.Points.track_speedup": "{0}, k = {1} / {2}",
     "search.OneQuery.track_speedup": "one query, index {1} / faiss",
     "kernels.Mahalanobis.track_speedup": "Mahalanobis distances / NumPy",
@@ -32,7 +32,9 @@ def ratios_to_the_fastest_peer() -> list[tuple[str, float]]:
     for name, label in LABELS.items():
         values, parameters = results[name][:2]
         for value, combination in zip(values, product(*parameters), strict=True):
-            text = label.format(*(part.strip("'").partition(" (")[0] for part in combination))
+            if {"'without bfloat16'", "'with AVX2 alone'"} & set(combination):
+                continue
+            text = label.format(*(part.strip("'\"").partition(" (")[0] for part in combination))
             work = text.partition(" / ")[0]
             if value and value < lowest.get(work, ("", float("inf")))[1]:
                 lowest[work] = text, value
