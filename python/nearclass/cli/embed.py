@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     files.check_output(args.output, args.images, args.labels, *files.network_files(args.features))
     source = Input.open(args.images, files.reading_options(args), labels=args.labels)
     images, labels = source.content, args.labels and source.labels()
-    extractor = routes.extractor_for(args.features, None)
+    extractor = routes.extractor_for(args.features, None, args.precision)
     routes.set_precision(extractor, args.precision)
     set_scale(extractor, [images], args.scale)
     with common.default_workers(extractor, len(images.items)):

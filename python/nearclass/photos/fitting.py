@@ -86,7 +86,7 @@ def fit(
     telling = target if names is not None and target and target.is_file() else None
     batch = [Input.open(telling, options, None, few, listener)] if telling else []
     networks = list(map(os.fspath, as_list(features)))
-    extractor, kind = sources.choose_route(inputs + batch, networks, kind, listener)
+    extractor, kind = sources.choose_route(inputs + batch, networks, kind, precision, listener)
     routes.set_precision(extractor, precision)
     set_scale(extractor, [source.content for source in inputs], scale)
     if names is not None:

@@ -49,7 +49,9 @@ def asked_kind(method: str | None, names: bool, attributes: bool, labelled: bool
     return methods()[method]
 
 
-def extractor_for(features: list[str] | None, kind: Kind | None) -> Extractor:
+def extractor_for(
+    features: list[str] | None, kind: Kind | None, precision: str | None
+) -> Extractor:
     """Return what --features asks for. `kind` is None where any method would do."""
     if not features or len(features) == 1:
         return choose_extractor(features[0] if features else None, kind)
@@ -62,7 +64,7 @@ def extractor_for(features: list[str] | None, kind: Kind | None) -> Extractor:
             "only networks' embeddings can be joined: give --features once for sift, for surf, or "
             "for a method that takes local descriptors"
         )
-    return JoinedFeatures(*models).fit()
+    return JoinedFeatures(*models, precision=precision or "auto").fit()  # which runs one of them
 
 
 def choose_extractor(features: str | None, kind: Kind | None) -> Extractor:

@@ -85,7 +85,11 @@ def check_classes(labels: list[Any], where: str, listener: Listener) -> None:
 
 
 def choose_route(
-    inputs: list[Input], features: list[str] | None, kind: Kind | None, listener: Listener
+    inputs: list[Input],
+    features: list[str] | None,
+    kind: Kind | None,
+    precision: str | None,
+    listener: Listener,
 ) -> tuple[Extractor | None, Kind]:
     """Return the extractor, if images can be described as these inputs are, and the method."""
     files = [(one.path, one.content) for one in inputs if isinstance(one.content, FeatureSet)]
@@ -100,12 +104,12 @@ def choose_route(
         )
     if not files or (has_names and not maker):
         default = [DEFAULT_TEXT_MODEL, DEFAULT_MODEL] if has_names else None
-        extractor = routes.extractor_for(features or default, kind)
+        extractor = routes.extractor_for(features or default, kind, precision)
         if files:
             listener.say(f"Taking {files[0][0]} to hold {extractor._summary}")
         return extractor, kind or routes.recommended(extractor._gives)
     path, content = files[0]
-    if features and not (maker and maker._is_like(routes.extractor_for(features, kind))):
+    if features and not (maker and maker._is_like(routes.extractor_for(features, kind, precision))):
         held = maker._summary if maker else "features"
         raise ValueError(f"--features is for images, and {path} holds {held} already")
     if len(files) < len(inputs) and not maker:
