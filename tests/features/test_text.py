@@ -72,7 +72,7 @@ def test_a_description_may_be_a_negation_or_take_the_place_of_one():
 def test_names_in_any_script_go_to_a_multilingual_network(names, tmp_path, monkeypatch):
     asked = []
 
-    def stop(features, _kind):
+    def stop(features, _kind, precision):
         asked.extend(features)
         raise ValueError("no download is wanted here")
 
