@@ -51,11 +51,10 @@ class Nearest {
   }
 
   double worst() const { return heap_[0].cost; }
-  bool is_near_enough(Neighbour point) const { return point < heap_[0]; }
 
   // Returns whether the point is now among the nearest.
   bool offer(Neighbour point) {
-    if (!is_near_enough(point) || !search_->admits(query_, point.row)) return false;
+    if (!(point < heap_[0]) || !search_->admits(query_, point.row)) return false;
     Size hole = 0;
     for (Size child = 1; child < k_; child = 2 * hole + 1) {
       if (child + 1 < k_ && heap_[child] < heap_[child + 1]) ++child;

@@ -19,6 +19,7 @@ from nearclass.core.estimator import (
     from_fit,
     is_fitted,
 )
+from nearclass.core.statistics import unit_length
 from nearclass.features import runtimes
 from nearclass.features.cache import Description
 from nearclass.features.devices import devices_for, giving_way
@@ -183,8 +184,7 @@ def _patches(grid: Floats, share_seen: Floats | int) -> Description:
     n_rows, n_columns, width = grid.shape
     y, x = np.mgrid[:n_rows, :n_columns]
     centres = np.column_stack([(x.ravel() + 0.5) / n_columns, (y.ravel() + 0.5) / n_rows])
-    tokens = grid.reshape(-1, width)
-    tokens = tokens / np.linalg.norm(tokens, axis=1, keepdims=True).clip(1e-12)
+    tokens = unit_length(grid.reshape(-1, width))
     return Description(tokens, 0.5 + (centres - 0.5) * share_seen)
 
 

@@ -1,4 +1,4 @@
-"""The ways to run a network. Only `Torch`'s `network` imports torch."""
+"""The ways to run a network. A `Torch` imports torch only once it is used."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
