@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 import nearclass as nc
 from nearclass.core.parallel import workers
-from nearclass.reproduce.office.data import OFFICE_CALTECH, draw_split, read_domains
-from nearclass.reproduce.tables import markdown_table
+from nearclass.evaluation.protocols.office.data import OFFICE_CALTECH, draw_split, read_domains
+from nearclass.evaluation.protocols.tables import markdown_table
 
 N_PHOTOS = 64
 

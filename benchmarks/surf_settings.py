@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import nearclass as nc
-from nearclass.reproduce.tables import markdown_table
+from nearclass.evaluation.protocols.tables import markdown_table
 
 from .embeddings import DOMAINS, Array, draw_rows
 

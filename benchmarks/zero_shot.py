@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearclass as nc
+from nearclass.evaluation.protocols.tables import markdown_table
 from nearclass.io import ZeroShotData, read_xlsa
-from nearclass.reproduce.tables import markdown_table
 
 DATA = Path(os.environ.get("NEARCLASS_DATA", ""))
 CUB = "cub" if "NEARCLASS_DATA" in os.environ and (DATA / "cub").is_dir() else "synthetic cub"

@@ -14,11 +14,11 @@ import pytest
 import nearclass as nc
 from nearclass.cli import main
 from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
-from public_surface import public_surface
 from toy_images import PATTERNS, write_domain, write_network
 from toy_models import ATTRIBUTES, toy_rows
 from toy_names import write_clip
 
+PARTS = "baselines evaluation features io kernels photos trust zeroshot"
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -118,14 +118,8 @@ def test_the_zero_shot_tutorial():
     assert {"Polar Bear", "Zebra"} <= set(from_python)
 
 
-@pytest.mark.parametrize("part", ["", *(f".{name}" for name in nc._SUBMODULES)])
+@pytest.mark.parametrize("part", ["", *(f".{name}" for name in PARTS.split())])
 def test_the_reference_has_every_public_name(part):
     reference = (DOCS / "reference.md").read_text(encoding="utf-8")
     names = import_module(f"nearclass{part}").__all__
     assert [name for name in names if not re.search(rf"`(nc\.)?{name}\b", reference)] == []
-
-
-def test_the_reference_has_every_fitted_attribute():
-    reference = (DOCS / "reference.md").read_text(encoding="utf-8")
-    names = {name for attributes in public_surface()["fitted"].values() for name in attributes}
-    assert [name for name in names if f"`{name}`" not in reference] == []

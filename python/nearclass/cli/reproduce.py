@@ -63,8 +63,8 @@ def _add_office_parser(papers: Any, common: argparse.ArgumentParser, name: str) 
 
 
 def _run_office(args: argparse.Namespace) -> None:
+    from nearclass.evaluation import reproduce_office
     from nearclass.features import SURF, RootSIFT
-    from nearclass.reproduce import reproduce_office
 
     plain = SURF(max_points=1024, margin=0, upright=False)
     features = {"surf": None, "upright-surf": SURF(), "plain-surf": plain, "sift": RootSIFT()}

@@ -27,7 +27,7 @@ def add_parser(papers: Any, common: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from nearclass.reproduce import reproduce_zero_shot
+    from nearclass.evaluation import reproduce_zero_shot
 
     reproduce_zero_shot(
         args.data,

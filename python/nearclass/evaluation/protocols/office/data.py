@@ -1,0 +1,123 @@
+"""The domains of the Office data sets, and the seeded draws from them."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearclass._checks import Ints, some_of
+from nearclass.evaluation.protocols.runs import Folder
+from nearclass.features import Extractor
+from nearclass.io import list_images
+
+FOLDER_NAMES = {"A": "amazon", "C": "caltech", "D": "dslr", "W": "webcam"}
+LABELLED_PER_CLASS = 3
+
+
+class Domain(NamedTuple):
+    """One domain's images, as a list of bags or an array of embeddings, and their classes."""
+
+    items: Any
+    labels: NDArray[Any]
+
+
+class Split(NamedTuple):
+    """Positions of the training images in the source, and of the others in the target."""
+
+    train: Ints
+    labelled: Ints
+    test: Ints
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Which pairs of domains are run, and how their images are divided.
+
+    Attributes:
+        per_class: For each (source, target), how many images of a class are trained on.
+        reserves_target: Whether the target sets that many aside too, so that every source is
+            tested on the same images as the target's own training set.
+    """
+
+    name: str
+    per_class: dict[tuple[str, str], int]
+    reserves_target: bool
+
+
+OFFICE_CALTECH = Protocol(
+    "office-caltech",
+    {(pair[0], pair[1]): 20 for pair in ("AA", "CA", "WA", "CC", "AC", "WC")}
+    | {(source, "W"): 15 for source in "WAC"},
+    reserves_target=True,
+)
+OFFICE31 = Protocol("office31", {("A", "W"): 20, ("D", "W"): 8, ("W", "D"): 8}, False)
+
+
+def read_domains(
+    folder: Folder, letters: Iterable[str], extractor: Extractor, progress: bool
+) -> dict[str, Domain]:
+    """Extract the features of these domains, each a subfolder such as `amazon` or `Caltech10`."""
+    folders = {letter: _domain_folder(Path(folder), FOLDER_NAMES[letter]) for letter in letters}
+    domains = {}
+    for letter, path in folders.items():
+        images = list_images(path)
+        labels = np.array(images.labels)
+        found = extractor.extract(images.paths, progress=progress)
+        if found.problems:
+            skipped = [f"{images.items[image]}: {why}" for image, why in found.problems.items()]
+            message = f"{path}: skipped {len(skipped)} unusable images: {some_of(skipped)}"
+            warnings.warn(message, stacklevel=2)
+        domains[letter] = Domain(found.features, labels[found.usable])
+    return domains
+
+
+def draw_split(
+    protocol: Protocol,
+    domains: dict[str, Domain],
+    pair: tuple[str, str],
+    *,
+    semi_supervised: bool,
+    seed: tuple[int, int],
+    max_test: int | None = None,
+) -> Split:
+    """Divide the images. A seed gives each domain one order, whatever the pair and the method."""
+    source, target = pair
+    n_train = protocol.per_class[pair]
+    first = n_train if protocol.reserves_target else 0
+    last = first + LABELLED_PER_CLASS * semi_supervised
+    source_order, source_ranks = _shuffle(domains[source].labels, source, seed)
+    order, ranks = _shuffle(domains[target].labels, target, seed)
+    test = order[ranks >= last][:max_test]
+    if len(test) == 0:
+        raise ValueError(
+            f"{FOLDER_NAMES[target]} has nothing to test on: no class has more than {last} images"
+        )
+    return Split(
+        source_order[source_ranks < n_train], order[(ranks >= first) & (ranks < last)], test
+    )
+
+
+def _shuffle(labels: NDArray[Any], letter: str, seed: tuple[int, int]) -> tuple[Ints, Ints]:
+    """Return the images in a random order, and how many of its class come before each."""
+    order = np.random.default_rng([*seed, crc32(letter.encode())]).permutation(len(labels))
+    ranks = np.empty(len(labels), dtype=np.int64)
+    for label in np.unique(labels):
+        members = labels[order] == label
+        ranks[members] = np.arange(members.sum())
+    return order, ranks
+
+
+def _domain_folder(root: Path, name: str) -> Path:
+    folders = sorted(path for path in root.iterdir() if path.is_dir())
+    found = [path for path in folders if path.name.lower().startswith(name)]
+    if len(found) != 1:
+        raise ValueError(
+            f"{root} must hold one folder whose name starts with {name!r}, "
+            f"but holds {some_of([path.name for path in found or folders]) or 'no folders'}"
+        )
+    return found[0]
