@@ -14,7 +14,7 @@ import numpy as np
 
 import nearclass as nc
 from nearclass.engine import graph, self_training
-from nearclass.prototypes import constants, domain
+from nearclass.prototypes import classifier, source, whitening
 
 from .embeddings import print_table
 from .shift_data import CLASSIC, DEEP, UNEVEN, Task, hard_sets, real_sets, uneven_batch
@@ -45,20 +45,20 @@ SETTINGS = [(name, value) for name, values in (IN_FIT | IN_ADAPT).items() for va
 
 
 def home_of(name: str) -> Any:
-    homes = constants, graph, self_training, domain.SETTINGS
+    homes = whitening, source, classifier, graph, self_training, classifier.SETTINGS
     return next(home for home in homes if hasattr(home, name))
 
 
 def changed(name: str, value: Any) -> Any:
-    if (home := home_of(name)) is domain.SETTINGS:
-        return patch.object(domain, "SETTINGS", replace(home, **{name: value}))
+    if (home := home_of(name)) is classifier.SETTINGS:
+        return patch.object(classifier, "SETTINGS", replace(home, **{name: value}))
     return patch.object(home, name, value)
 
 
 def gains(_: str, task: Task, rng: np.random.Generator) -> Figures:
     """Return each setting's accuracy on the whole target, and on two batches of few classes."""
-    source, whole = (rng.permutation(len(labels))[:ROWS] for labels in (task.y, task.truth))
-    X, y = task.X[source], task.y[source]
+    some, whole = (rng.permutation(len(labels))[:ROWS] for labels in (task.y, task.truth))
+    X, y = task.X[some], task.y[some]
     batches = [whole, *(uneven_batch(kind, task.truth, rng)[:ROWS] for kind in UNEVEN[:2])]
     fitted = nc.PrototypeClassifier().fit(X, y)
 

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.stats import binomtest
 
 import nearclass as nc
-from nearclass.engine.accuracy import likely_range
-from nearclass.trust.random_sample import Predictions, RandomSample
+from nearclass.trust.audits import Predictions, RandomSample
+from nearclass.trust.calibration import likely_range
 
 from .embeddings import Array, print_table
 from .jobs import BUDGETS, learning_curve, read_jobs

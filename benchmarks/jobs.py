@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 import nearclass as nc
-from nearclass.engine import graph, kernel, process
+from nearclass.engine import gaussian_process, graph
 
 from .embeddings import Array, print_table
 
@@ -27,14 +27,14 @@ BUDGETS = np.arange(0, 81, STEP)
 SHOWN = [0, 2, 4, 8]  # the budgets of the tables
 DRAWS = 3  # of anything random
 VARIED = {
-    (process, "NOISE"): (0.03, 0.3),
-    (kernel, "DECAY"): (0.2, 0.8),
-    (process, "SURPRISE"): (0.0, 2.0),
-    (process, "FADING"): (4, 1000),
-    (process, "HORIZON"): (1.0, 1000),
-    (process, "FLOOR"): (0.03, 1.0),
-    (process, "SHARPNESS"): (1.2, 2.0),
-    (process, "SHARPNESS_SPREAD"): (0.01, 2.0),
+    (gaussian_process, "NOISE"): (0.03, 0.3),
+    (gaussian_process, "DECAY"): (0.2, 0.8),
+    (gaussian_process, "SURPRISE"): (0.0, 2.0),
+    (gaussian_process, "FADING"): (4, 1000),
+    (gaussian_process, "HORIZON"): (1.0, 1000),
+    (gaussian_process, "FLOOR"): (0.03, 1.0),
+    (gaussian_process, "SHARPNESS"): (1.2, 2.0),
+    (gaussian_process, "SHARPNESS_SPREAD"): (0.01, 2.0),
     (graph, "DIFFUSION"): (0.7, 0.97),
     (graph, "MODES"): (32, 512),
 }

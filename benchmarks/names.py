@@ -1,6 +1,6 @@
 """`NameClassifier` on aerial images, Office-31 and PACS, and on made shifts of them.
 
-python -m benchmarks.names DATA [accuracy | uneven | batches | examples | strangers | constants ...]
+python -m benchmarks.names DATA [accuracy | uneven | batches | examples | unknown | constants ...]
 """
 
 import sys
@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
 import nearclass as nc
-from nearclass.names import adaptation
+from nearclass.engine import self_trainer
 
 from .embeddings import draw_rows, print_table
 from .shift_data import UNEVEN, Array, Task, read_domain, uneven_batch
@@ -141,7 +141,7 @@ def examples(_: str, task: Task, rng: np.random.Generator) -> Figures:
     return figures
 
 
-def strangers(_: str, task: Task, rng: np.random.Generator) -> Figures:
+def unknown(_: str, task: Task, rng: np.random.Generator) -> Figures:
     """Leave out a third of the names."""
     kept = rng.permutation(len(task.y))[round(len(task.y) / 3) :]
     model = model_of(task._replace(X=task.X[kept], y=task.y[kept])).adapt(task.target)
@@ -151,7 +151,7 @@ def strangers(_: str, task: Task, rng: np.random.Generator) -> Figures:
         "AUROC": roc_auc_score(known, model.score_samples(task.target)),
         "Strangers caught": flagged[~known].mean(),
         "Known flagged": flagged[known].mean(),
-        "Flagged without strangers": nc.trust.is_unknown(whole, task.target).mean(),
+        "Flagged if all are known": nc.trust.is_unknown(whole, task.target).mean(),
     }
 
 
@@ -165,7 +165,9 @@ def varied(name: str, _: str, task: Task, rng: np.random.Generator) -> Figures:
 
     figures, usual = {}, gains()
     for value in VARIED[name]:
-        with patch.object(adaptation, "SETTINGS", replace(adaptation.SETTINGS, **{name: value})):
+        with patch.object(
+            self_trainer, "SETTINGS", replace(self_trainer.SETTINGS, **{name: value})
+        ):
             figures[f"{value:g}"], figures[f"{value:g}, few"] = gains() - usual
     return figures
 
@@ -182,7 +184,7 @@ def print_means(measure: Measure, sets: Sets) -> None:
 def main(root: Path, parts: list[str]) -> None:
     sets = name_sets(root)
     real = dict(list(sets.items())[:3])
-    for measure in (accuracy, uneven, batches, examples, strangers):
+    for measure in (accuracy, uneven, batches, examples, unknown):
         if measure.__name__ in parts:
             print_means(measure, sets if measure is accuracy else real)
     for name in VARIED if "constants" in parts else ():
@@ -192,5 +194,5 @@ def main(root: Path, parts: list[str]) -> None:
 if __name__ == "__main__":
     main(
         Path(sys.argv[1]),
-        sys.argv[2:] or ["accuracy", "uneven", "batches", "examples", "strangers"],
+        sys.argv[2:] or ["accuracy", "uneven", "batches", "examples", "unknown"],
     )

@@ -175,8 +175,8 @@ def danbnn(source: list[Array], y: Any, target: list[Array], n_rounds: int = 5) 
             metrics = learn_metrics(scatters[:, training], codes[training], weights, identity)
         distances = np.einsum("cie,ce->ic", scatters, metrics.reshape(n_classes, -1))
         unlabelled, sources = n + np.flatnonzero(codes[n:] < 0), np.flatnonzero(codes[:n] >= 0)
-        chosen, adopted = choose_targets(distances[unlabelled], 2)
+        chosen, pseudo_labels = choose_targets(distances[unlabelled], 2)
         quotas = np.full(n_classes, 2)
         codes[sources[choose_sources(distances[sources], codes[sources], quotas)]] = -1
-        codes[unlabelled[chosen]] = adopted
+        codes[unlabelled[chosen]] = pseudo_labels
     return distances[n:].argmin(axis=1)

@@ -1,6 +1,6 @@
 """`PrototypeClassifier` on real and made shifts: accuracy beside its peers, and its safeguards.
 
-python -m benchmarks.shifts DATA [accuracy | uneven | strangers | labels | update ...]
+python -m benchmarks.shifts DATA [accuracy | uneven | unknown | labels | update ...]
 """
 
 import copy
@@ -113,7 +113,7 @@ def uneven(name: str, task: Task, rng: np.random.Generator) -> Figures:
     }
 
 
-def strangers(name: str, task: Task, rng: np.random.Generator) -> Figures:
+def unknown(name: str, task: Task, rng: np.random.Generator) -> Figures:
     """Take a third of the classes out of the source."""
     X, y, target, truth = task
     missing = rng.permutation(np.unique(y))[: round(len(np.unique(y)) / 3)]
@@ -129,7 +129,7 @@ def strangers(name: str, task: Task, rng: np.random.Generator) -> Figures:
         "H": 2 * kept_and_right * caught / (kept_and_right + caught),
         "Effect on the known": right[known].mean()
         - model.adapt(target[known]).score(target[known], truth[known]),
-        "Flagged without strangers": nc.trust.is_unknown(whole.adapt(target), target).mean(),
+        "Flagged if all are known": nc.trust.is_unknown(whole.adapt(target), target).mean(),
         "The same, not adapted": unadapted,
     }
 
@@ -170,7 +170,7 @@ def main(root: Path, parts: list[str]) -> None:
         columns = list(results["gas"][0])
         print_means(results, columns[:6])
         print_means(results, [columns[1], *columns[6:]])
-    for measure in (uneven, strangers, labels):
+    for measure in (uneven, unknown, labels):
         if measure.__name__ in parts:
             print_means(measured(measure, real))
     if "update" in parts:
@@ -178,4 +178,4 @@ def main(root: Path, parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or ["accuracy", "uneven", "strangers", "labels", "update"])
+    main(Path(sys.argv[1]), sys.argv[2:] or ["accuracy", "uneven", "unknown", "labels", "update"])

@@ -28,6 +28,13 @@ def data_dir():
     return Path(os.environ["NEARCLASS_DATA"])
 
 
+@pytest.fixture(autouse=True)
+def _array_api(request, monkeypatch):
+    """Without this, scikit-learn skips one of its checks of each estimator."""
+    if "check" in request.fixturenames:
+        monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+
+
 @dataclass
 class Result:
     code: int

@@ -109,11 +109,11 @@ def danbnn_rounds(source, codes, target, n_rounds, n_steps, known=None, lambdas=
                 (i for i in candidates if margins[i] <= 1.001), key=lambda i: -margins[i]
             )
             outside = sorted((i for i in candidates if margins[i] > 1.001), key=margins.get)
-            adopted = (inside + outside)[:2]
-            added |= dict.fromkeys(adopted, code)
+            joining = (inside + outside)[:2]
+            added |= dict.fromkeys(joining, code)
             members = [i for i in training if training[i] == code]
             beyond = [i for i in members if i in sources and margins[i] > 1.001]
-            quota = min(2, len(members + adopted) - 1)
+            quota = min(2, len(members + joining) - 1)
             removed += sorted(beyond, key=lambda i: -margins[i])[:quota]
         training = {i: code for i, code in (training | added).items() if i not in removed}
 

@@ -6,4 +6,5 @@ from nearclass._version import __version__ as __version__
 
 # The names are in __init__.pyi. Each loads on first use, so that `nc.knn` needs only NumPy.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in _names if name != "io"]  # which would hide Python's own
+_PACKAGES = {"baselines", "evaluation", "features", "io", "photos", "trust", "zeroshot"}
+__all__ = [name for name in _names if name not in _PACKAGES]  # or `import *` would hide Python's io

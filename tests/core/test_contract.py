@@ -17,6 +17,7 @@ from nearclass.core.estimator import KINDS, Can, declare, is_adapted, kind_of
 from nearclass.features import ImageClassifier, RootSIFT
 from toy_images import PATTERNS, toy_image
 from toy_models import CLASSIFIERS, adapt_again, toy_model, toy_rows
+from toy_shifts import domains
 
 every_classifier = pytest.mark.parametrize("name", CLASSIFIERS)
 
@@ -216,20 +217,34 @@ def new_model():
     del KINDS["centroids"]
 
 
+def test_scores_and_an_embedding_are_enough_to_adapt_and_to_learn_from_labels(new_model):
+    rows, labels, batch, truth = domains(apart=5.0, shift=18.0)
+    model = new_model().fit(rows, labels)
+    assert model.score(batch, truth) < 0.9 < 0.97 < model.adapt(batch).score(batch, truth)
+    assert nc.trust.is_unknown(model, batch).mean() < 0.1
+    truth = np.where(truth == 0, 10, truth)  # a class that it has never heard of
+    for _ in range(3):
+        asked = nc.trust.worth_labelling(model, batch, 10)
+        model.partial_fit(batch[asked], truth[asked])
+    assert model.score(batch, truth) > 0.97
+    assert model.check_.estimated_accuracy == pytest.approx(model.score(batch, truth), abs=0.1)
+
+
 def test_one_declaration_is_enough_to_save_load_and_evaluate(
     new_model, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
+    X, Y, batch, truth = domains(apart=5.0, shift=18.0)
     np.savez("source.npz", X=X, y=Y)
-    np.savez("target.npz", X=X + 1, y=Y)
-    model = new_model(step=0.9).fit(X, Y).adapt(X + 1)
+    np.savez("target.npz", X=batch, y=truth)
+    model = new_model().fit(X, Y).adapt(batch)
     nc.save(model, "python.npz")
     np.testing.assert_array_equal(nc.load("python.npz").predict_proba(X), model.predict_proba(X))
 
-    line = "fit source.npz --adapt target.npz --method centroids --set step=0.9 -o model.npz"
+    line = "fit source.npz --adapt target.npz --method centroids -o model.npz"
     assert main(line.split()) == 0
     assert Path("model.npz").read_bytes() == Path("python.npz").read_bytes()
     assert main(["evaluate", "model.npz", "target.npz", "--json", "--report", "."]) == 0
     scores = json.loads(capsys.readouterr().out)
-    assert scores["accuracy"] == model.score(X + 1, Y) > scores["before_adapting"]["accuracy"]
-    assert "NearestCentroid, 32 labelled items" in Path("index.html").read_text(encoding="utf-8")
+    assert scores["accuracy"] == model.score(batch, truth) > scores["before_adapting"]["accuracy"]
+    assert "NearestCentroid, 500 labelled items" in Path("index.html").read_text(encoding="utf-8")

@@ -67,4 +67,4 @@ def test_an_image_classifier_masks_its_target_too(tmp_path):
     images = nc.io.list_images(write_domain(tmp_path, per_class=2))
     model = nc.features.ImageClassifier(nc.features.RootSIFT(width=96, cache=False), nc.NBNN())
     model.fit(images.paths, images.labels, sample_domain=[1, -1] * 3)
-    assert len(model.classifier_.gallery_) == 3
+    assert len(model.classifier_._gallery) == 3

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nearclass as nc
 from nearclass.engine.copies import group_copies
+from nearclass.engine.gaussian_process import most_informative
 from nearclass.engine.pool import Pool, sees_alike
-from nearclass.engine.queries import most_informative
 from toy_names import toy_embeddings
 from toy_problems import KINDS, problem
 

@@ -9,9 +9,13 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.preprocessing import normalize
 
-from nearclass.engine.kernel import Inputs
-from nearclass.engine.process import NOISE, Process
-from nearclass.engine.queries import LEAST_DOUBT, most_informative
+from nearclass.engine.gaussian_process import (
+    LEAST_ERROR,
+    NOISE,
+    GaussianProcess,
+    Inputs,
+    most_informative,
+)
 
 CODES = np.arange(60) % 3
 
@@ -25,7 +29,7 @@ def inputs_with(priors, n_coordinates=0):
 
 def test_the_posterior_is_that_of_scikit_learns_regressor():
     inputs = inputs_with(np.full((60, 3), 1 / 3))
-    process = Process(inputs[:20], CODES[:20], 2.0, 1.0, weight=0.0)
+    process = GaussianProcess(inputs[:20], CODES[:20], 2.0, 1.0, weight=0.0)
     peer = GaussianProcessRegressor(RBF(0.5**0.5), alpha=NOISE, optimizer=None)
     peer.fit(inputs.points[:20], np.eye(3)[CODES[:20]] - 1 / 3)
     expected, covariance = peer.predict(inputs.points[20:], return_cov=True)
@@ -45,7 +49,7 @@ def test_the_kernel_is_positive_and_has_the_variances_on_its_diagonal(n_coordina
 
 def test_the_horizon_comes_from_leaving_each_label_out():
     inputs = inputs_with(0.1 + 0.7 * np.eye(3)[CODES], 4)
-    process = Process.fit(inputs, CODES, 1.0, 1.0)
+    process = GaussianProcess.fit(inputs, CODES, 1.0, 1.0)
     others = (np.arange(60) != n for n in range(60))
     left_out = (replace(process, inputs=inputs[rest], codes=CODES[rest]) for rest in others)
     variances = [each.posterior(inputs[[n]])[1][0] for n, each in enumerate(left_out)]
@@ -56,9 +60,9 @@ def test_the_horizon_comes_from_leaving_each_label_out():
 def test_labels_keep_answers_that_hold_and_switch_off_those_that_do_not():
     guesses = np.random.default_rng(1).integers(3, size=60)
     right, random = (inputs_with(0.1 + 0.7 * np.eye(3)[codes]) for codes in (CODES, guesses))
-    assert Process.fit(right, CODES, 2.0, 1.0).weight > 0.9
-    assert Process.fit(random, CODES, 2.0, 1.0).weight < 0.2
-    assert Process.fit(random, CODES, 2.0, 0.1).weight > 0.9
+    assert GaussianProcess.fit(right, CODES, 2.0, 1.0).weight > 0.9
+    assert GaussianProcess.fit(random, CODES, 2.0, 1.0).weight < 0.2
+    assert GaussianProcess.fit(random, CODES, 2.0, 0.1).weight > 0.9
 
 
 def test_each_question_is_the_one_that_most_reduces_the_weighted_variance():
@@ -74,4 +78,4 @@ def test_each_question_is_the_one_that_most_reduces_the_weighted_variance():
     expected = []
     for _ in range(8):
         expected.append(min(set(range(60)) - set(expected), key=lambda n: left([*expected, n])))
-    assert most_informative(kernel, doubts - LEAST_DOUBT, 8).tolist() == expected
+    assert most_informative(kernel, doubts - LEAST_ERROR, 8).tolist() == expected

@@ -9,15 +9,15 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.preprocessing import normalize
 
 from nearclass.engine import graph
-from nearclass.engine.accuracy import estimate_accuracy
 from nearclass.engine.batch import Items
 from nearclass.engine.copies import group_copies
 from nearclass.engine.graph import Graph
 from nearclass.engine.open_set import margins
-from nearclass.engine.priors import matching_prior, with_prior
+from nearclass.engine.priors import sinkhorn_scaling, with_prior
 from nearclass.engine.self_training import GAP_SHRINKAGE, Problem, align, surest_of_each_class
-from nearclass.prototypes.scaling import Scaling
 from nearclass.prototypes.source import class_distances
+from nearclass.prototypes.whitening import Scaling
+from nearclass.trust.calibration import estimate_accuracy
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_propagation_nears_zhous_closed_form(rng):
     assert_allclose(found.propagate(posteriors, 0.0), posteriors)
 
 
-def test_the_surest_candidates_of_each_class_are_adopted():
+def test_the_surest_candidates_of_each_class_are_pseudo_labelled():
     first = np.array([0.9, 0.6, 0.99, 0.8, 0.7, 0.4, 0.1])
     chosen = surest_of_each_class(np.c_[first, 1 - first], np.array([0, 1, 3, 4, 5, 6]), 0.5)
     assert chosen.tolist() == [0, 3, 6]
@@ -52,16 +52,16 @@ def test_the_surest_candidates_of_each_class_are_adopted():
 
 def test_the_metric_is_that_of_the_pooled_covariance_and_the_gaps(rng):
     source, batch, codes = *rng.standard_normal((2, 30, 4)), np.arange(30) % 3
-    batch, adopted = batch[codes < 2] + 5, codes[codes < 2]
+    batch, pseudo_labels = batch[codes < 2] + 5, codes[codes < 2]
     means = np.array([source[codes == c].mean(axis=0) for c in range(3)])
-    targets = np.array([batch[adopted == c].mean(axis=0) for c in range(2)])
-    residuals = np.vstack([source - means[codes], batch - targets[adopted]])
+    targets = np.array([batch[pseudo_labels == c].mean(axis=0) for c in range(2)])
+    residuals = np.vstack([source - means[codes], batch - targets[pseudo_labels]])
     gaps = targets - means[:2]
     covariance = residuals.T @ residuals / 50 + gaps.T @ gaps / 2
     covariance += GAP_SHRINKAGE * np.trace(covariance) / 4 * np.eye(4)
 
     problem = Problem(batch, None, np.empty((20, 3)), np.arange(20), source, codes)
-    moved, transform = align(problem, np.arange(20), adopted)
+    moved, transform = align(problem, np.arange(20), pseudo_labels)
     expected = pdist(source, "mahalanobis", VI=np.linalg.inv(covariance))
     assert_allclose(pdist(source @ transform), expected)
     assert_allclose(moved, means + np.vstack([0.5 * 10 / 13 * gaps, np.zeros(4)]))
@@ -69,7 +69,7 @@ def test_the_metric_is_that_of_the_pooled_covariance_and_the_gaps(rng):
 
 def test_a_matching_prior_gives_the_shares(rng):
     posteriors, shares = softmax(rng.standard_normal((200, 3)), axis=1), np.array([0.8, 0.2, 0])
-    found = with_prior(posteriors, matching_prior(posteriors, shares))
+    found = with_prior(posteriors, sinkhorn_scaling(posteriors, shares))
     assert_allclose(found.mean(axis=0), shares, atol=1e-6)
 
 

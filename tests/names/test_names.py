@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearclass as nc
-from nearclass.core.embeddings import ClassEmbeddings
+from nearclass.core.attributes import ClassEmbeddings
 from nearclass.core.statistics import unit_length
 from toy_names import TEXTS, toy_embeddings
 
@@ -19,6 +20,20 @@ def named(*examples, texts=TEXTS):
 
 def without(name):
     return {other: text for other, text in TEXTS.items() if other != name}
+
+
+class AnyNames(nc.NameClassifier):
+    """scikit-learn's checks bring their own classes and widths, so `fit` makes up their names."""
+
+    def _fit(self, X, codes, layout):
+        texts = np.random.default_rng(0).standard_normal((layout.n_classes, layout.n_features))
+        named = nc.NameClassifier(dict(zip(layout.classes.tolist(), texts, strict=True)))
+        return named._fit(X, codes, layout)
+
+
+@parametrize_with_checks([AnyNames(None)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
 
 
 def test_before_adapting_it_is_the_softmax_of_the_cosines_at_the_networks_scale():
@@ -40,7 +55,7 @@ def test_adapting_learns_each_classs_look_for_later_images_too():
     assert model.score(X, Y) < 0.9
     assert model.adapt(X).score(X, Y) > 0.98
     assert model.score(*toy_embeddings(seed=1)) > 0.97
-    assert 0.85 < model.check_.estimated_accuracy <= 1
+    assert model.check_.estimated_accuracy == pytest.approx(model.score(X, Y), abs=0.13)
     np.testing.assert_allclose(model.predict_proba(X[:1]), model.predict_proba(X)[:1])
 
 
@@ -151,7 +166,7 @@ def test_a_corrected_item_keeps_its_latest_label_whether_or_not_the_batch_holds_
     assert model.adapt(X, ["paper"] + [None] * 239).predict(X[:1]) == ["paper"]
 
 
-def test_strangers_and_constant_rows_are_flagged():
+def test_unknown_classes_and_constant_rows_are_flagged():
     batch = np.vstack([X, np.zeros(48), np.full(48, -9999.0)])
     with pytest.warns(nc.trust.StrayRowsWarning, match="rows 240, 241"):
         model = named(texts=without("wood")).adapt(batch)
@@ -225,7 +240,8 @@ def test_forty_labels_sort_steel_defects_whose_names_fail(data_dir):
         texts = dict(zip(file["classes"], file["text"], strict=True))
         rows, labels = np.hstack([file["siglip"], file["dinov2"]]), file["y"]
     model = nc.NameClassifier(texts, extra_columns=384).fit().adapt(rows)
-    assert model.check_.estimated_accuracy < model.score(rows, labels) + 0.2 < 0.6
+    assert model.score(rows, labels) < 0.4
+    assert model.check_.estimated_accuracy == pytest.approx(model.score(rows, labels), abs=0.15)
     asked = nc.trust.worth_labelling(model, rows, 40)
     accuracy = model.partial_fit(rows[asked], labels[asked]).score(rows, labels)
     assert accuracy > 0.97

@@ -80,7 +80,7 @@ def test_a_long_run_caps_gamma_and_empties_no_class():
     target = [bag for bag, code in zip(target, truth, strict=True) if code < 2]
     model = nc.DANBNN(12, max_iter=5, as_published=True).fit(source, y).adapt(target)
     assert [entry["gamma_t"] for entry in model.history_[8:]] == pytest.approx([0.9, 1, 1, 1])
-    assert set(model.gallery_.codes) == {-1, 0, 1, 2}
+    assert set(model._gallery.codes) == {-1, 0, 1, 2}
 
 
 def test_adapting_helps_across_a_shift():

@@ -57,7 +57,7 @@ def test_local_nbnn_charges_absent_classes_the_next_neighbour():
 def test_the_public_metrics_are_those_that_predict(n_components):
     source, y, target, _ = shifted_bags(2)
     model = nc.I2CDML(n_components=n_components).fit(source, y)
-    metrics, axes = model.get_mahalanobis_matrix(), model.frame_.axes
+    metrics, axes = model.get_mahalanobis_matrix(), model._fitted.frame.axes
     assert model.components_.shape == (3, n_components or 5, 5)
     if axes is not None:  # neighbours are found among the projections
         source, target = ([bag @ axes @ axes.T for bag in bags] for bags in (source, target))

@@ -45,8 +45,21 @@ def test_adapting_recovers_from_a_shift(problem):
     assert after > 0.95
 
 
+def test_a_far_shift_in_two_dimensions_takes_labels_or_centring():
+    X, y, X_target, y_target = domains(n_classes=4, width=2, apart=12.0, shift=30.0, drift=0.5)
+    model = nc.PrototypeClassifier().fit(X, y).adapt(X_target)
+    assert model.score(X_target, y_target) == pytest.approx(0.5, abs=0.1)  # the documented limit
+    assert model.check_.domain_gap > 10
+    rows = nc.trust.worth_labelling(model, X_target, 10)
+    assert model.partial_fit(X_target[rows], y_target[rows]).score(X_target, y_target) > 0.95
+    centred = X - X.mean(axis=0), y, X_target - X_target.mean(axis=0), y_target
+    assert before_and_after(*centred)[1] > 0.95
+
+
 def test_adapting_recovers_from_a_change_of_contrast_and_survives_a_blur():
     X, y = load_digits(return_X_y=True)
+    before, after = before_and_after(X[::2], y[::2], 0.4 * X[1::2] + 9, y[1::2])
+    assert before < 0.75 < 0.9 < after
     before, after = before_and_after(X[::2], y[::2], 0.6 * X[1::2] + 3, y[1::2])
     assert before < 0.9 < 0.94 < after
     blurred = gaussian_filter(X[1::2].reshape(-1, 8, 8), (0, 1, 1)).reshape(-1, 64)

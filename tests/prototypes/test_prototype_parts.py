@@ -5,11 +5,15 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import softmax
 
 from nearclass.core.statistics import class_means, squared_distances
-from nearclass.engine.priors import likeliest_shares
+from nearclass.engine.priors import estimate_priors
 from nearclass.prototypes.points import Prototypes
-from nearclass.prototypes.whitening import Recipe, candidate_recipes, choose_recipe, fit_whitening
-from nearclass.zeroshot.moving import move_prototypes
-from nearclass.zeroshot.unseen_shares import Shares, cautious_shares
+from nearclass.prototypes.whitening import (
+    WhiteningParameters,
+    candidate_whitenings,
+    choose_whitening,
+    fit_whitening,
+)
+from nearclass.zeroshot.priors import ClassPriors, move_prototypes, shrunk_priors
 
 
 @pytest.fixture
@@ -31,33 +35,35 @@ def test_whitened_distances_are_mahalanobis_distances(rng, n_rows):
     covariance = residuals.T @ residuals
     covariance += 0.3 * np.trace(covariance) / 20 * np.eye(20)
     new = rng.standard_normal((6, 20))
-    found = pdist(fit_whitening(X, codes, Recipe(False, 0.3, False))(new))
+    found = pdist(fit_whitening(X, codes, WhiteningParameters(False, 0.3, False))(new))
     expected = pdist(new, "mahalanobis", VI=np.linalg.inv(covariance))
     assert_allclose(found / found[0], expected / expected[0])
 
 
-def test_the_preferred_recipe_stands_unless_another_is_clearly_better(rng):
-    preferred, codes = Recipe(False, 10.0, False), np.arange(400) % 2
+def test_the_preferred_whitening_stands_unless_another_is_clearly_better(rng):
+    preferred, codes = WhiteningParameters(False, 10.0, False), np.arange(400) % 2
     X = rng.standard_normal((400, 40))
     X[:, 0] += 4 * codes
-    recipes = candidate_recipes(X.shape, preferred, "auto", "auto")
-    assert choose_recipe(X, codes, recipes, rng) == preferred
+    candidates = candidate_whitenings(X.shape, preferred, "auto", "auto")
+    assert choose_whitening(X, codes, candidates, rng) == preferred
     X[:, 0] /= 1000
-    assert choose_recipe(X, codes, recipes, rng).standardize
+    assert choose_whitening(X, codes, candidates, rng).standardize
 
 
 def test_shares_are_recovered_from_overlapping_classes(rng):
     codes = rng.choice(3, 5000, p=[0.8, 0.2, 0.0])
     logits = 1.5 * (1.5 * np.eye(3)[codes] + rng.standard_normal((5000, 3)))
     probabilities = softmax(logits, axis=1)
-    assert_allclose(likeliest_shares(probabilities, np.ones(5000)), [0.8, 0.2, 0], atol=0.03)
-    assert cautious_shares(probabilities, np.ones(5000), noise=0.1)[0] > 0.75
-    assert_allclose(cautious_shares(probabilities, np.ones(5000), noise=1.0), 1 / 3)
-    assert_allclose(cautious_shares(probabilities[:4], np.ones(4), noise=0.1), 1 / 3)
+    assert_allclose(estimate_priors(probabilities, np.ones(5000)), [0.8, 0.2, 0], atol=0.03)
+    assert shrunk_priors(probabilities, np.ones(5000), noise=0.1)[0] > 0.75
+    assert_allclose(shrunk_priors(probabilities, np.ones(5000), noise=1.0), 1 / 3)
+    assert_allclose(shrunk_priors(probabilities[:4], np.ones(4), noise=0.1), 1 / 3)
 
 
 def test_a_prototype_moves_by_its_share_of_the_evidence():
-    start = Prototypes(np.array([[0.0], [100.0]]), np.zeros(2), inertia=np.array([10.0, 10.0]))
-    shares = Shares.given(np.array([1.0, 0.0]))
+    start = Prototypes(
+        np.array([[0.0], [100.0]]), np.zeros(2), pseudo_counts=np.array([10.0, 10.0])
+    )
+    shares = ClassPriors.given(np.array([1.0, 0.0]))
     moved = move_prototypes(start, np.full((30, 1), 4.0), shares, temperature=1.0, step=0.5)
     assert_allclose(moved.points, [[0.5 * 30 / 40 * 4], [100]])

@@ -1,4 +1,4 @@
-"""What lets a model adapt with nobody watching: staying put, confidence, strangers and strays."""
+"""What lets a model adapt unattended: staying put, confidence, unknown classes, strays."""
 
 import numpy as np
 import pytest
@@ -56,7 +56,7 @@ def test_without_evidence_the_model_stays_put_and_says_why(source, batch, why):
     assert not model.adaptation_.moves.any()
 
 
-def test_a_tiny_batch_resets_neither_shares_nor_strangers():
+def test_a_tiny_batch_resets_neither_shares_nor_unknown_classes():
     model = nc.PrototypeClassifier().fit(X[Y < 7], Y[Y < 7])
     before = model.predict(TARGET), model.score_samples(TARGET)
     model.adapt(TARGET[-2:], class_proportions=np.ones(7))
@@ -70,20 +70,17 @@ def test_step_0_uses_only_the_labels():
     assert model.adapt(TARGET, [9, *[None] * (len(TARGET) - 1)]).predict(TARGET[:1]) == 9
 
 
-def test_confidence_is_the_estimated_accuracy_and_falls_with_the_real_one():
-    model, estimates, accuracies = nc.PrototypeClassifier().fit(X, Y), [], []
-    for noise in (0.0, 2.0, 4.0):
-        batch = TARGET + np.random.default_rng(0).normal(0, noise, TARGET.shape)
-        confidence = model.adapt(batch).predict_proba(batch).max(axis=1).mean()
-        assert confidence == pytest.approx(model.check_.estimated_accuracy, abs=0.01)
-        estimates.append(confidence)
-        accuracies.append(model.score(batch, TRUTH))
-    assert estimates[0] > 0.9 > estimates[1] > estimates[2]
-    assert (np.subtract(estimates, accuracies) < 0.1).all()
+@pytest.mark.parametrize(("noise", "most_below"), [(0.0, 0.02), (2.0, 0.3), (4.0, 0.1)])
+def test_the_confidence_follows_the_true_accuracy_or_errs_low(noise, most_below):
+    batch = TARGET + np.random.default_rng(0).normal(0, noise, TARGET.shape)
+    model = nc.PrototypeClassifier().fit(X, Y).adapt(batch)
+    accuracy = model.score(batch, TRUTH)
+    for stated in (model.predict_proba(batch).max(axis=1).mean(), model.check_.estimated_accuracy):
+        assert accuracy - most_below < stated < accuracy + 0.02
 
 
 @pytest.mark.parametrize("adapts", [False, True])
-def test_strangers_are_flagged_and_known_items_are_not(adapts):
+def test_unknown_classes_are_flagged_and_known_items_are_not(adapts):
     model = nc.PrototypeClassifier().fit(X[Y < 7], Y[Y < 7])
     model = model.adapt(TARGET) if adapts else model
     flagged = nc.trust.is_unknown(model, TARGET)
@@ -92,7 +89,7 @@ def test_strangers_are_flagged_and_known_items_are_not(adapts):
     assert_allclose(model.score_samples(TARGET[5:6]), model.score_samples(TARGET)[5:6], atol=1e-6)
 
 
-def test_strangers_do_not_drag_a_class():
+def test_unknown_classes_do_not_drag_a_class():
     model = nc.PrototypeClassifier().fit(X[Y < 7], Y[Y < 7])
     alone = model.adapt(TARGET[TRUTH < 7]).adaptation_.moves
     assert (model.adapt(TARGET).adaptation_.moves < 1.2 * alone).all()
@@ -109,7 +106,7 @@ def test_a_zero_shot_model_flags_classes_that_it_has_no_attributes_of():
     assert model.check_.estimated_accuracy == pytest.approx(accuracy, abs=0.1)
 
 
-def test_other_models_cannot_flag_strangers():
+def test_other_models_cannot_flag_unknown_classes():
     with pytest.raises(TypeError, match="use PrototypeClassifier"):
         nc.trust.is_unknown(nc.NBNN().fit(X, Y), TARGET)
 

@@ -12,10 +12,10 @@ import nearclass as nc
 from fixtures.freeze import probabilities
 from model_files import description_of, rewritten
 from nearclass.features import ImageClassifier
-from nearclass.store import format1, format2, format3, format4, format5, format6, format7
 from nearclass.store.archive import Archive
 from nearclass.store.model_file import FORMAT
 from nearclass.store.schema import kinds
+from nearclass.store.upgrades import upgrade
 from nearclass.store.values import Encoder, decode
 from toy_models import adapt_again, toy_rows
 
@@ -125,14 +125,13 @@ def test_a_model_adapts_again_from_its_fitted_state(path):
 def test_estimators_that_do_not_predict_load_too(folder, tmp_path):
     found = {p.stem: saved_again(nc.load(p), tmp_path) for p in (folder / "others").iterdir()}
     assert found["VisualWords"].transform(np.ones((2, 6))).shape == (2, 5)
-    pooling = {"format-4": "stored"}.get(folder.name, "trained")
-    pooling = "unprojected" if folder.name < "format-4" else pooling
+    pooling = "unprojected" if folder.name == "format-1" else "trained"
     is_old = folder.name < "format-8"
     assert found["DeepFeatures"]._use == ("embedding", pooling, is_old)
     assert {found[name].scale for name in ("DeepFeatures", "SURF")} == {
         "each" if is_old else "auto"
     }
-    assert found["DeepFeatures"].precision == ("auto" if folder.name >= "format-6" else "float32")
+    assert found["DeepFeatures"].precision == ("float32" if folder.name == "format-1" else "auto")
     assert found["SURF"].upright is False
     assert len(found["DeepFeatures"].revision_) == 40
     assert repr(found["unfitted"]) == repr(
@@ -141,7 +140,7 @@ def test_estimators_that_do_not_predict_load_too(folder, tmp_path):
     assert not hasattr(found["unfitted"], "classes_")
 
 
-@pytest.mark.parametrize("folder", FORMATS[5:], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FORMATS[1:], ids=lambda folder: folder.name)
 def test_a_stored_index_and_graph_find_their_own_rows(folder):
     index, graph = (nc.load(folder / f"others/{name}.npz") for name in ("Index", "Neighbors"))
     rows = toy_rows(0)[0]
@@ -153,18 +152,40 @@ def test_a_stored_index_and_graph_find_their_own_rows(folder):
 
 
 @pytest.mark.parametrize("name", ["PrototypeClassifier", "variants/PrototypeClassifier-shifted"])
-@pytest.mark.parametrize("version", [1, 2])
-def test_rows_that_an_old_file_lacks_are_drawn_around_its_class_means(version, name):
-    model, (rows, labels) = nc.load(ROOT / f"format-{version}/{name}.npz"), toy_rows(0)
+def test_the_source_of_format_1_has_exactly_the_stored_means_and_covariance(name):
+    model, (rows, labels) = nc.load(ROOT / f"format-1/{name}.npz"), toy_rows(0)
     source = model._fitted.source
-    for code, label in enumerate(model.classes_):
-        found, expected = source.rows[source.codes == code], rows[labels == label]
-        np.testing.assert_allclose(found.mean(axis=0), expected.mean(axis=0))
+
+    def moments(rows, codes):
+        means = np.array([rows[codes == code].mean(axis=0) for code in np.unique(codes)])
+        return means, np.cov((rows - means[np.unique(codes, return_inverse=True)[1]]).T, bias=True)
+
+    for found, expected in zip(
+        moments(source.rows, source.codes), moments(rows, labels), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
     assert not nc.trust.is_unknown(model, rows).all()
     before = model.predict(rows)
     model.partial_fit(rows[:3] + 3, ["new"] * 3)
     assert model.predict(rows[3:6] + 3).tolist() == ["new"] * 3
     assert model.predict(rows).tolist() == before.tolist()  # so its adaptation is still there
+
+
+@pytest.mark.parametrize("name", ["PrototypeClassifier", "ZeroShotClassifier"])
+def test_a_model_of_format_1_gets_bounds_that_hold_its_source_and_any_old_batch(name):
+    adapted, rows = nc.load(ROOT / f"format-1/{name}.npz"), toy_rows(0)[0]
+    fitted = nc.trust.unadapted(adapted)
+    assert not fitted._strays(rows).any()
+    assert fitted._strays(1e4 * rows).all()
+    assert not adapted._strays(1e4 * rows).any()
+
+
+@pytest.mark.parametrize("version", range(2, 7))
+def test_a_format_that_no_release_wrote_is_refused(version, tmp_path):
+    path = ROOT / "format-7/NBNN.npz"
+    description = json.dumps(json.loads(description_of(path)) | {"format": version})
+    with pytest.raises(ValueError, match=f"its format is {version}, which no release wrote"):
+        nc.load(rewritten(path, tmp_path / "edited", description=description))
 
 
 def objects_in(node):
@@ -202,16 +223,13 @@ def test_any_renamed_dropped_or_added_field_is_refused_by_name(path, tmp_path):
     assert accepted == (["revision_"] if path == ROOT / "format-1/others/DeepFeatures.npz" else [])
 
 
-@each(sorted(ROOT.glob("format-[1-7]/[A-Z]*.npz")))
+@each(sorted(ROOT.glob("format-[17]/[A-Z]*.npz")))
 def test_upgrading_leaves_its_input_alone(path):
+    version = int(path.parent.name[-1])
     with path.open("rb") as file:
         archive = Archive(file)
-        old = decode(
-            archive.description["model"], archive.array, "model", int(path.parent.name[-1])
-        )
+        old = decode(archive.description["model"], archive.array, "model", version)
     before = copy.deepcopy(old)
-    formats = format1, format2, format3, format4, format5, format6, format7
-    upgrade = formats[int(path.parent.name[-1]) - 1].upgrade
-    first, second = (Encoder().encode(upgrade(old), "model") for _ in range(2))
+    first, second = (Encoder().encode(upgrade(old, version), "model") for _ in range(2))
     assert first == second
     assert repr(old) == repr(before)

@@ -7,7 +7,7 @@ from scipy.stats import binom, binomtest
 
 import nearclass as nc
 from nearclass.trust import Certificate, Counts, certificate, certify, count
-from nearclass.trust.random_sample import Predictions, RandomSample
+from nearclass.trust.audits import Predictions, RandomSample
 from toy_names import TEXTS, toy_embeddings
 
 

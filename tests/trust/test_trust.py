@@ -6,8 +6,8 @@ import pytest
 from scipy.special import softmax
 
 from nearclass import trust
+from nearclass.trust.calibration import matching_temperature
 from nearclass.trust.check import check_adaptation, with_evidence
-from nearclass.trust.temperature import matching_temperature
 
 CLASSES = np.array(["a", "b", "c"])
 EVEN = np.arange(90) % 3

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal, multivariate_t, permutation_test
 
 import nearclass as nc
-from nearclass.zeroshot.credence import gain_over_chance
 from nearclass.zeroshot.gaussians import Gaussians, Pooling
+from nearclass.zeroshot.validation import gain_over_chance
 from toy_classes import spread_problem, zero_shot_problem
 
 
@@ -50,7 +50,8 @@ def test_an_unseen_class_is_the_geometric_mean_of_its_experts(absences):
     for members in [[0, 1], [0, 1, 2, 3]] + [[0, 3]] * absences:
         covariance = covariances[members].mean(axis=0) + np.diag(means[members].var(axis=0))
         logs.append(multivariate_normal(means[members].mean(axis=0), covariance).logpdf(rows))
-    (mean,), (covariance,) = Pooling(absences).gaussians(means, covariances, seen, seen[:1] * 2)
+    known = Gaussians.of(means, np.ones(4), covariances)
+    (mean,), (covariance,) = Pooling(absences).predict(known, means, seen, seen[:1] * 2).values()
     assert np.ptp(multivariate_normal(mean, covariance).logpdf(rows) - np.mean(logs, axis=0)) < 1e-9
 
 
@@ -147,4 +148,5 @@ def test_labels_and_known_shares_are_believed_where_attributes_are_not():
     model.adapt(X[:40], class_proportions={40: 1, 41: 1})
     assert model.predict_proba(X[:40], "unseen")[:, 42:].mean() < 0.05
     taught = nc.trust.unadapted(model).partial_fit(X[::2], y[::2])
-    assert taught.predict_proba(X[1::2], "unseen").max(axis=1).mean() > 0.6
+    accuracy = np.mean(taught.predict(X[1::2], "unseen") == y[1::2])
+    assert 0.6 < taught.predict_proba(X[1::2], "unseen").max(axis=1).mean() < accuracy

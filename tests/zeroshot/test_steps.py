@@ -11,12 +11,12 @@ from nearclass.evaluation import generalized_scores
 from nearclass.zeroshot import (
     calibrate,
     choose_gamma,
-    correspondence,
     fit_embedding,
     move_descriptors,
     solve_correspondence,
 )
-from nearclass.zeroshot.embedding import _has_settled, relational_loss
+from nearclass.zeroshot.relational.classifier import correspondence
+from nearclass.zeroshot.relational.embedding import _has_settled, relational_loss
 
 
 @pytest.fixture

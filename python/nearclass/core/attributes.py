@@ -1,12 +1,21 @@
-"""Reading and checking the table that describes each class."""
+"""The table that describes each class, by attributes or by text embeddings."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearclass._checks import Floats, Ints, as_real_array, some_of
+
+
+class ClassEmbeddings(dict[Any, Floats]):
+    """A dict from class to unit vector. The network multiplies its cosines by `logit_scale`."""
+
+    def __init__(self, vectors: Mapping[Any, Floats], logit_scale: float) -> None:
+        super().__init__(vectors)
+        self.logit_scale = logit_scale
 
 
 def read_attributes(

@@ -57,6 +57,11 @@ class Classifier(DomainAware, Estimator[Fitted, Adapted], ABC):
 
     A subclass writes `_fit`, `_scores` and, if it adapts, `_adapt`. These see checked input, and
     classes as positions in `classes_`. They return records, and never change the model.
+
+    Attributes:
+        classes_: The classes, in the order of the columns of `predict_proba`.
+        n_features_in_: The width of a row or of a descriptor.
+        feature_names_in_: The columns' names, if `fit` was given any.
     """
 
     classes_ = from_fit("layout.classes")

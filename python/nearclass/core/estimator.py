@@ -4,7 +4,8 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, or_
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -67,14 +68,16 @@ def declare(
         fitted: The frozen dataclass of what `fit` learns. Its fields are the stored ones.
         adapted: The same for what `adapt` adds.
         method: Its name in `nearclass fit --method`, if it is offered there.
-        can: What else it offers.
+        can: What it offers beyond the `_can` of its base classes.
         caveat: What the command line tells a user who adapts it.
     """
 
     def register(estimator: type[Self]) -> type[Self]:
         if tag in KINDS:
             raise ValueError(f"the tag {tag!r} is {KINDS[tag].estimator.__name__}'s")
-        kind = Kind(estimator, tag, takes, fitted, adapted, method, can, caveat)
+        inherited = (vars(base).get("_can", Can.NOTHING) for base in estimator.__mro__)
+        offered = reduce(or_, inherited, can)
+        kind = Kind(estimator, tag, takes, fitted, adapted, method, offered, caveat)
         estimator._kind = KINDS[tag] = kind
         return estimator
 

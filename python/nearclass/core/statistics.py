@@ -1,10 +1,13 @@
 """Rows summarised by class."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
 from nearclass._checks import Floats, Ints, Mask
 
@@ -15,7 +18,12 @@ _SCORES_PER_CHUNK = 1 << 21
 def chunks(n_rows: int, n_classes: int = 1, most: int | None = None) -> list[slice]:
     """Cut rows into runs whose float64 copies, and scores for every class, stay small."""
     step = min(most or _ROWS_PER_CHUNK, max(_SCORES_PER_CHUNK // n_classes, 1))
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
+    return list(gen_batches(n_rows, step)) if n_rows else []
+
+
+def by_chunks(function: Callable[[Any], Any], X: Any) -> Any:
+    """Join what `function` gives for each chunk of the items, of which there may be none."""
+    return np.concatenate([function(X[rows]) for rows in chunks(max(len(X), 1))])
 
 
 def evenly_spaced(n_items: int, most: int) -> Ints:
@@ -84,7 +92,7 @@ def root_mean_square(rows: Floats) -> float:
 
 
 def squared_lengths(rows: Floats) -> Floats:
-    return np.einsum("ij,ij->i", rows, rows)
+    return row_norms(rows, squared=True)
 
 
 def unit_length(rows: Floats) -> Floats:

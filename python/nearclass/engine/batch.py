@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.statistics import class_means, root_mean_square, squared_lengths, unit_length
 from nearclass.engine.graph import NEIGHBOURS, Graph, affinities, edges
+from nearclass.engine.priors import predicted_priors
 from nearclass.search import knn
 
 ROUNDING = 1e-6  # a squared distance on the unit sphere that storing a point may cause
@@ -152,8 +153,8 @@ class Items:
         np.maximum.at(radii, groups, squared_lengths(sphere(members) - points[groups]))
         return cls(sphere, points, (np.sqrt(radii) + ROUNDING**0.5) ** 2, Graph.of(points))
 
-    def batch(self, posteriors: Floats, smoothing: float, shares_known: bool = False) -> Batch:
-        scarcity = (2 - shares_of(posteriors) * posteriors.shape[1] / _SCARCE).clip(0, 1)
+    def batch(self, posteriors: Floats, smoothing: float, priors_known: bool = False) -> Batch:
+        scarcity = (2 - predicted_priors(posteriors) * posteriors.shape[1] / _SCARCE).clip(0, 1)
         return Batch(
             sphere=self.sphere,
             points=self.points.astype(np.float16),
@@ -162,7 +163,7 @@ class Items:
             coordinates=self.graph.diffusion_coordinates().astype(np.float32),
             posteriors=posteriors,
             smoothing=smoothing,
-            absence=scarcity * (not shares_known),
+            absence=scarcity * (not priors_known),
         )
 
 
@@ -173,11 +174,6 @@ def _keys(points: Floats) -> list[int]:
 def group_means(rows: Floats, groups: Ints) -> Floats:
     is_grouped = groups.max() + 1 < len(rows)
     return class_means(rows, groups, groups.max() + 1).astype(rows.dtype) if is_grouped else rows
-
-
-def shares_of(scores: Floats) -> Floats:
-    """Return the part of the rows that each class wins."""
-    return np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
 
 
 def log_posteriors(posteriors: Floats) -> Floats:

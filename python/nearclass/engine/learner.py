@@ -8,14 +8,13 @@ import numpy as np
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints, Labels, Mask, some_of
-from nearclass.core.estimator import Records, is_fitted
+from nearclass.core.estimator import Can, Records, is_fitted
 from nearclass.core.labels import UNLABELLED, as_labels, encode_labels
 from nearclass.core.layout import as_items
-from nearclass.core.statistics import chunks, evenly_spaced
+from nearclass.core.statistics import by_chunks, evenly_spaced
 from nearclass.engine.batch import HEIGHT, Batch, Link, Sphere, log_posteriors
-from nearclass.engine.kernel import Inputs, kernel_scale
+from nearclass.engine.gaussian_process import CANDIDATES, Inputs, kernel_scale, most_informative
 from nearclass.engine.labelled import Labelled, copy_radii, superseded, variance_of
-from nearclass.engine.queries import CANDIDATES, most_informative
 from nearclass.engine.taught import Taught
 from nearclass.trust.check import AdaptationCheck, with_evidence
 
@@ -28,6 +27,8 @@ class Learner(ABC):
     Labels lie on top of what `fit` and `adapt` found. So they cost one small solve, and tell
     honestly how far that can be trusted.
     """
+
+    _can = Can.CHECK | Can.UPDATE | Can.HOLD_LABELS
 
     @abstractmethod
     def _embed(self, X: Any) -> Floats:
@@ -55,6 +56,7 @@ class Learner(ABC):
 
     @property
     def check_(self: Model) -> AdaptationCheck:
+        """What the last `adapt` did to its batch, and how accurate the model probably is there."""
         if self._adapted is None:
             raise AttributeError(f"this {type(self).__name__} is not adapted: call 'adapt' first")
         if self._taught is None or self._batch is None:
@@ -121,10 +123,9 @@ class Learner(ABC):
         return self._taught.labelled.items(self._kind.takes), self._taught.labelled.labels
 
     def _recognise(self: Model, X: Any, exactly: bool = False) -> Ints:
-        if self._taught is None:
+        if (taught := self._taught) is None:
             return np.full(len(X), UNLABELLED)
-        parts = (self._points(X[part]) for part in chunks(max(len(X), 1)))
-        return np.concatenate([self._taught.recognise(points, exactly) for points in parts])
+        return by_chunks(lambda part: taught.recognise(self._points(part), exactly), X)
 
     def _labelled_with(self: Model, X: Any, y: Labels, with_batch: bool) -> Labelled:
         """Return the labels so far, followed by these."""
@@ -185,14 +186,10 @@ class Learner(ABC):
         return Records(self._fitted, self._adapted, taught)
 
     def _scores(self: Model, X: Any) -> Floats:
-        def scores(part: Any) -> Floats:
-            if self._taught:
-                return log_posteriors(
-                    self._taught.probabilities(self._inputs(part, self._labelled))
-                )
-            return self._prior_scores(part)
-
-        return np.concatenate([scores(X[part]) for part in chunks(max(len(X), 1))])
+        if (taught := self._taught) is None:
+            return by_chunks(self._prior_scores, X)
+        found = by_chunks(lambda part: taught.probabilities(self._inputs(part, taught.labelled)), X)
+        return log_posteriors(found)
 
     def _prior_scores(self: Model, X: Any, link: Link | None = None) -> Floats:
         """Score the fitted classes without labels."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
-from nearclass.core.statistics import chunks
-from nearclass.engine.kernel import Inputs
+from nearclass.core.statistics import by_chunks
+from nearclass.engine.gaussian_process import Inputs
 from nearclass.engine.learner import Learner, Model, labelled_of
 from nearclass.engine.rows import known_of
-from nearclass.trust.strangers import LEAST_FAMILIARITY
+from nearclass.trust.predictions import OPEN_SET_THRESHOLD
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +58,8 @@ class Pool:
 
     def probabilities(self, model: Model, rows: Ints) -> Floats:
         taught = model._records.taught
-        parts = (self.inputs_at(model, part) for part in _pieces(rows))
-        found = np.concatenate([taught.probabilities(p) if taught else p.priors for p in parts])
+        predict = taught.probabilities if taught else attrgetter("priors")
+        found = by_chunks(lambda part: predict(self.inputs_at(model, part)), rows)
         is_stray = self.strays(model, rows)
         even = np.full(found.shape[1], 1 / found.shape[1])
         found[is_stray] = even + 1e-9 * (found[is_stray] - even)  # which keeps the best guess
@@ -68,22 +69,21 @@ class Pool:
         """Return the label that each item has been given, or UNLABELLED."""
         if (taught := model._records.taught) is None:
             return np.full(len(rows), UNLABELLED)
-        found = [taught.recognise(self.inputs.points[part], exactly) for part in _pieces(rows)]
-        return np.append(taught.labelled.codes, UNLABELLED)[np.concatenate(found)]
+        found = by_chunks(lambda part: taught.recognise(self.inputs.points[part], exactly), rows)
+        return np.append(taught.labelled.codes, UNLABELLED)[found]
 
     def strays(self, model: Model, rows: Ints) -> Mask:
         is_stray = self.is_stray[rows]
         if (taught := model._records.taught) and is_stray.any():
             inputs = self.inputs_at(model, rows[is_stray])
-            is_stray[is_stray] = taught.support(inputs) < LEAST_FAMILIARITY
+            is_stray[is_stray] = taught.support(inputs) < OPEN_SET_THRESHOLD
         return is_stray
 
     def unknown(self, model: Model, rows: Ints) -> Mask:
-        scores = self.open_set_scores[rows]
+        own, scores = self.open_set_scores, self.open_set_scores[rows]
         if (taught := model._records.taught) and Can.FLAG_UNKNOWN in kind_of(model).can:
-            pieces = ((self.open_set_scores[part], self.inputs[part]) for part in _pieces(rows))
-            scores = np.concatenate([taught.open_set_scores(*piece) for piece in pieces])
-        return (scores < LEAST_FAMILIARITY) | self.strays(model, rows)
+            scores = by_chunks(lambda at: taught.open_set_scores(own[at], self.inputs[at]), rows)
+        return (scores < OPEN_SET_THRESHOLD) | self.strays(model, rows)
 
     def unadapted(self, model: Model, rows: Ints) -> Ints:
         """Return the class that each item had before adapting moved it, and else UNLABELLED."""
@@ -97,7 +97,3 @@ def sees_alike(model: Model, other: Model) -> bool:
     is_moved = Can.ZERO_SHOT in kind_of(model).can and model._batch is None
     n_records = 3 if is_moved else 2
     return all(a is b for a, b in zip(model._records[:n_records], other._records, strict=False))
-
-
-def _pieces(rows: Ints) -> list[Ints]:
-    return [rows[part] for part in chunks(max(len(rows), 1))]

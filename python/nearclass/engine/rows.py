@@ -1,4 +1,4 @@
-"""Adapting a model of embeddings: stray rows, copies, known shares and unknown classes."""
+"""Adapting a model of embeddings: stray rows, copies, known priors and unknown classes."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -9,34 +9,29 @@ from scipy.special import softmax
 
 from nearclass._checks import Floats, Mask
 from nearclass.core.classifier import Fit
-from nearclass.core.estimator import Records, from_adapt
-from nearclass.core.statistics import chunks
-from nearclass.engine.accuracy import estimate_accuracy
+from nearclass.core.estimator import Can, Records, from_adapt
+from nearclass.core.statistics import by_chunks
 from nearclass.engine.batch import Batch, Items, group_means, log_posteriors
 from nearclass.engine.copies import group_copies
 from nearclass.engine.graph import TOO_FEW_ITEMS
 from nearclass.engine.labelled import DROPPED, Labelled
 from nearclass.engine.learner import Learner, Model
 from nearclass.engine.open_set import OpenSet, open_set_scores
-from nearclass.engine.priors import known_shares
-from nearclass.engine.report import AdaptationReport
-from nearclass.trust.check import AdaptationCheck, check_adaptation
-from nearclass.trust.strangers import LEAST_FAMILIARITY
-from nearclass.trust.strays import Extent, batch_strays, set_aside
-from nearclass.trust.temperature import matching_temperature
+from nearclass.engine.priors import given_priors
+from nearclass.trust.calibration import estimate_accuracy, matching_temperature
+from nearclass.trust.check import AdaptationCheck, AdaptationReport, check_adaptation
+from nearclass.trust.predictions import OPEN_SET_THRESHOLD
+from nearclass.trust.strays import InlierBounds, batch_strays, set_aside
 
 MOST_ROWS = 10_000  # of a larger batch, a sample is enough
 
 
 @dataclass(frozen=True, eq=False)
 class CalibratedFit(Fit):
-    """Adds the softmax `temperature`, and the `extent` of rows that are no strays.
-
-    Only a model of format 1 has no extent.
-    """
+    """Adds the softmax `temperature`, and the `bounds` of rows that are no strays."""
 
     temperature: float
-    extent: Extent | None
+    bounds: InlierBounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +39,16 @@ class Adaptation:
     """What adapting found. A subclass adds the `head` that scores rows.
 
     Attributes:
-        rows, shares: The batch's distinct items and any known shares, to adapt to them again.
+        rows, priors: The batch's distinct items and any known priors, to adapt to them again.
         batch, open_set: None if there were too few items for a graph.
     """
 
-    extent: Extent | None
+    bounds: InlierBounds
     temperature: float
     report: AdaptationReport
     check: AdaptationCheck
     rows: Floats
-    shares: Floats | None
+    priors: Floats | None
     batch: Batch | None
     open_set: OpenSet | None
 
@@ -77,10 +72,12 @@ class Move(NamedTuple):
 class RowLearner(Learner):
     """A `Learner` whose items are rows, and which says how its classes move."""
 
+    _can = Can.REPORT | Can.FLAG_UNKNOWN
     _report = from_adapt("report")
 
     @property
     def adaptation_(self: Model) -> AdaptationReport:
+        """How far the last `adapt` moved each class, and why. Print it."""
         report, labelled = self._report, self._labelled
         kept = labelled.homes != DROPPED
         if len(report.classes) != len(kept) or not kept.any():  # `add_classes` makes it longer
@@ -92,7 +89,7 @@ class RowLearner(Learner):
 
     @abstractmethod
     def _move(
-        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
+        self, X: Floats, items: Items | None, priors: Floats | None, rng: np.random.Generator
     ) -> Move:
         """Adapt to distinct rows without strays. There are no `items` if they are too few."""
 
@@ -118,8 +115,8 @@ class RowLearner(Learner):
         """
         X, proportions = self._check_items(X), None
         if class_proportions is not None:
-            shares = known_shares(class_proportions, self.classes_)
-            proportions = dict(zip(self.classes_.tolist(), shares, strict=True))
+            priors = given_priors(class_proportions, self.classes_)
+            proportions = dict(zip(self.classes_.tolist(), priors, strict=True))
         self._records = self._after_adapt(X, self._target_codes(X, y), proportions=proportions)
         return self
 
@@ -133,8 +130,7 @@ class RowLearner(Learner):
                 return own
             return self._taught.open_set_scores(own, self._fitted_inputs(part, known_of(own)))
 
-        scores = np.concatenate([scores_of(X[part]) for part in chunks(max(len(X), 1))])
-        return np.where(self._strays(X), 0.0, scores)
+        return np.where(self._strays(X), 0.0, by_chunks(scores_of, X))
 
     def _adapted_again(self: Model, draft: Model, old: Labelled, new: Labelled) -> Records:
         """Adapt `draft`, which is this model fitted again, to this one's batch.
@@ -144,32 +140,27 @@ class RowLearner(Learner):
         if (adapted := self._adapted) is None:
             return draft._teach(new)
         known = None
-        if adapted.shares is not None:
-            shares = zip(old.classes.tolist(), old.summed(adapted.shares), strict=True)
-            known = {name: share for name, share in shares if name in old.fitted_names}
+        if adapted.priors is not None:
+            priors = zip(old.classes.tolist(), old.summed(adapted.priors), strict=True)
+            known = {name: share for name, share in priors if name in old.fitted_names}
         records = Learner._adapted_with(draft, adapted.rows, new, 0, proportions=known)
         check = replace(records.adapted.check, stray_rows=adapted.check.stray_rows)
         return records._replace(
-            adapted=replace(records.adapted, extent=adapted.extent, check=check)
+            adapted=replace(records.adapted, bounds=adapted.bounds, check=check)
         )
-
-    @property
-    def _can_adapt_again(self: Model) -> bool:
-        """An older format kept no batch."""
-        return self._adapted is None or len(self._adapted.rows) > 0
 
     def _adapt_to(self: Model, X: Floats, labelled: Labelled, proportions: Any = None) -> Any:
         fitted, rng = self._fitted, np.random.default_rng(self.random_state)
-        shares = proportions and _shares_of_fitted(proportions, labelled.fitted_names)
-        is_stray, extent = batch_strays(X, fitted.extent)
-        X, _ = set_aside(is_stray, X, np.arange(len(X)))
+        priors = proportions and _priors_of_fitted(proportions, labelled.fitted_names)
+        is_stray, bounds = batch_strays(X, fitted.bounds)
+        (X,) = set_aside(is_stray, X)
         X = X[rng.permutation(len(X)) < MOST_ROWS]
         members = self._embed(X)
         groups = group_copies(members, fitted.layout.n_classes)
         X = group_means(X, groups)
         items = Items.of(self._embed(X), members, groups) if len(X) > TOO_FEW_ITEMS else None
 
-        move = self._holding(fitted)._move(X, items, shares, rng)
+        move = self._holding(fitted)._move(X, items, priors, rng)
         scores, temperature = log_posteriors(move.posteriors), 1.0
         if items:
             accuracy = estimate_accuracy(scores.argmax(axis=1), move.opinions)
@@ -182,8 +173,8 @@ class RowLearner(Learner):
             stayed_put=move.report.step == 0,
             stray_rows=tuple(np.flatnonzero(is_stray).tolist()),
         )
-        batch = items and items.batch(move.posteriors, move.smoothing, shares is not None)
-        common = extent, temperature, move.report, check, X, shares, batch, move.open_set
+        batch = items and items.batch(move.posteriors, move.smoothing, priors is not None)
+        common = bounds, temperature, move.report, check, X, priors, batch, move.open_set
         return self._kind.adapted(*common, move.head)
 
     def _scores(self: Model, X: Floats) -> Floats:
@@ -194,36 +185,31 @@ class RowLearner(Learner):
         return scores
 
     def _open_set_scores(self: Model, X: Floats) -> Floats:
-        if batch := self._batch:
-            link = batch.link(batch.sphere(self._embed(X)))
-            scores = self._adapted.open_set.extend(link, self._class_distances(X[link.is_new]))
-        else:
-            scores = open_set_scores(self._class_distances(X), self._typical_margins())
-        return scores
+        if (batch := self._batch) is None:
+            return open_set_scores(self._class_distances(X), self._typical_margins())
+        link = batch.link(batch.sphere(self._embed(X)))
+        return self._adapted.open_set.extend(link, self._class_distances(X[link.is_new]))
 
     def _known(self, X: Floats) -> Floats:
         return known_of(self._open_set_scores(X))
 
     def _strays(self: Model, X: Floats) -> Mask:
         """Mark the rows that lie outside the source and any batch, and are like no labelled one."""
-        if (extent := self._fitted.extent) is None:
-            return np.zeros(len(X), dtype=bool)
-        batch = self._adapted.extent if self._adapted else None
-        is_stray = extent.excludes(X)
-        if batch and is_stray.any():
-            is_stray[is_stray] = batch.excludes(X[is_stray])
+        is_stray = self._fitted.bounds.excludes(X)
+        if self._adapted and is_stray.any():
+            is_stray[is_stray] = self._adapted.bounds.excludes(X[is_stray])
         if self._taught and is_stray.any():
             inputs = self._inputs(X[is_stray], self._labelled)
-            is_stray[is_stray] = self._taught.support(inputs) < LEAST_FAMILIARITY
+            is_stray[is_stray] = self._taught.support(inputs) < OPEN_SET_THRESHOLD
         return is_stray
 
 
 def known_of(open_set_scores: Floats) -> Floats:
-    return (open_set_scores / (2 * LEAST_FAMILIARITY)).clip(0, 1)  # a half if flagged
+    return (open_set_scores / (2 * OPEN_SET_THRESHOLD)).clip(0, 1)  # a half if flagged
 
 
-def _shares_of_fitted(proportions: dict[Any, float], names: list[Any]) -> Floats | None:
-    """A class that came after the shares were given gets the usual one of those present."""
+def _priors_of_fitted(proportions: dict[Any, float], names: list[Any]) -> Floats | None:
+    """A class that came after the priors were given gets the usual one of those present."""
     usual = 1 / max(sum(share > 0 for share in proportions.values()), 1)
-    shares = np.array([proportions.get(name, usual) / names.count(name) for name in names])
-    return shares / shares.sum() if shares.any() else None
+    priors = np.array([proportions.get(name, usual) / names.count(name) for name in names])
+    return priors / priors.sum() if priors.any() else None

@@ -1,6 +1,6 @@
-"""Self-training: adopt a batch's surest rows, and damp the directions in which domains differ.
+"""Self-training: pseudo-label a batch's surest rows, and damp the directions of the shift.
 
-It joins the two papers' ideas. As in DA-NBNN, target items are adopted a few at a time under a
+It joins the two papers' ideas. As in DA-NBNN, target items are labelled a few at a time under a
 metric that is learnt again each round. As in Das and Lee, classes move towards their items.
 """
 
@@ -14,9 +14,15 @@ from sklearn.utils.extmath import randomized_svd
 
 from nearclass._checks import Floats, Ints
 from nearclass.core.statistics import class_means, root_mean_square
-from nearclass.engine.batch import Sphere, shares_of
+from nearclass.engine.batch import Sphere
 from nearclass.engine.graph import Graph
-from nearclass.engine.priors import learnt_prior, matching_prior, shrinkage, with_prior
+from nearclass.engine.priors import (
+    learnt_prior,
+    predicted_priors,
+    shrinkage,
+    sinkhorn_scaling,
+    with_prior,
+)
 
 AXES = 128  # principal axes kept, or twice the classes if that is more; for speed
 ROUNDS = 8
@@ -29,14 +35,14 @@ PriorRule = Callable[[Floats], Floats]  # from a batch's posteriors under an eve
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """How much each kind of evidence counts.
 
     Attributes:
         temperature: Of the cosines with the learnt class means.
         anchor: The weight of the model's own log posteriors beside those.
         smoothing: α of label propagation.
-        balance: From 0 to 1: how hard the first pass leans against the popular classes.
+        balance: From 0 to 1: how hard the first pass pushes against the popular classes.
     """
 
     temperature: float
@@ -70,14 +76,14 @@ class Problem:
     Attributes:
         batch, graph: The items' embeddings, and their neighbours there.
         start: The model's posteriors for them.
-        adoptable: The positions of those that may be given pseudo-labels.
+        candidates: The positions of those that may be given pseudo-labels.
         source, source_codes: Labelled rows of every class, or none at all.
     """
 
     batch: Floats
     graph: Graph
     start: Floats
-    adoptable: Ints
+    candidates: Ints
     source: Floats
     source_codes: Ints
 
@@ -99,9 +105,9 @@ class Outcome:
 
 
 def self_train(
-    problem: Problem, settings: Settings, shares: Floats | None, rng: np.random.Generator
+    problem: Problem, settings: TrainingSettings, priors: Floats | None, rng: np.random.Generator
 ) -> Outcome:
-    """Self-train on the principal axes, under the known `shares` or a prior that suits the batch.
+    """Self-train on the principal axes, under the known `priors` or a prior that suits the batch.
 
     A shift and a few classes both skew the first predictions. Training under an even prior undoes
     the shift, so only a batch that still looks uneven is trained again, with its prior learnt.
@@ -109,10 +115,10 @@ def self_train(
     n_items, n_classes = problem.start.shape
     axes = principal_axes(np.vstack([problem.source, problem.batch]), n_classes, rng)
     problem = replace(problem, batch=problem.batch @ axes, source=problem.source @ axes)
-    wanted, strength = (np.ones(n_classes), settings.balance) if shares is None else (shares, 1.0)
-    matching = partial(matching_prior, shares=wanted, strength=strength)
+    wanted, strength = (np.ones(n_classes), settings.balance) if priors is None else (priors, 1.0)
+    matching = partial(sinkhorn_scaling, priors=wanted, strength=strength)
     discriminant, means, posteriors = _rounds(problem, settings, matching)
-    if shares is None and (evenness := shrinkage(shares_of(posteriors), n_items)) < 1:
+    if priors is None and (evenness := shrinkage(predicted_priors(posteriors), n_items)) < 1:
         learnt = partial(learnt_prior, evenness=evenness)
         discriminant, means, posteriors = _rounds(problem, settings, learnt)
 
@@ -126,15 +132,15 @@ def self_train(
 
 
 def _rounds(
-    problem: Problem, settings: Settings, prior_of: PriorRule
+    problem: Problem, settings: TrainingSettings, prior_of: PriorRule
 ) -> tuple[Discriminant, Floats, Floats]:
     def smoothed(graph: Graph, posteriors: Floats) -> Floats:
         return graph.propagate(with_prior(posteriors, prior_of(posteriors)), settings.smoothing)
 
     posteriors = smoothed(problem.graph, problem.start)
     for number in range(1, ROUNDS + 1):
-        adopted = surest_of_each_class(posteriors, problem.adoptable, number / ROUNDS)
-        means, transform = align(problem, adopted, posteriors[adopted].argmax(axis=1))
+        chosen = surest_of_each_class(posteriors, problem.candidates, number / ROUNDS)
+        means, transform = align(problem, chosen, posteriors[chosen].argmax(axis=1))
         discriminant = _cosine_classifier(problem, means, transform, settings)
         embedded = discriminant.embed(problem.batch)
         posteriors = smoothed(Graph.of(embedded), discriminant.posteriors(embedded, problem.start))
@@ -149,14 +155,17 @@ def surest_of_each_class(posteriors: Floats, candidates: Ints, share: float) -> 
     return np.concatenate([rows[: int(np.ceil(share * len(rows)))] for rows in by_class])
 
 
-def align(problem: Problem, adopted: Ints, codes: Ints) -> tuple[Floats, Floats]:
-    """Return the means and whitening of linear discriminant analysis, with the adopted rows.
+def align(problem: Problem, chosen: Ints, codes: Ints) -> tuple[Floats, Floats]:
+    """Return the means and whitening of linear discriminant analysis, with the `chosen` rows.
 
     With a source, the scatter of the gaps between each class's two means is added to the
     covariance. Directions in which the domains differ then count for little, as in nuisance
     attribute projection (Solomonoff et al. 2005), whichever classes the batch holds.
     """
-    rows, counts = problem.batch[adopted], np.bincount(codes, minlength=problem.start.shape[1])
+    rows, counts = (
+        problem.batch[chosen],
+        np.bincount(codes, minlength=problem.start.shape[1]),
+    )
     means = _means(rows, codes, len(counts))
     residuals = rows - means[codes]
     if len(problem.source):
@@ -173,7 +182,7 @@ def align(problem: Problem, adopted: Ints, codes: Ints) -> tuple[Floats, Floats]
 
 
 def _cosine_classifier(
-    problem: Problem, means: Floats, transform: Floats, settings: Settings
+    problem: Problem, means: Floats, transform: Floats, settings: TrainingSettings
 ) -> Discriminant:
     """Without a source, the height follows the items' spread and not the means'. Means that lie
     close together then get alike cosines, and cannot split one class.

@@ -10,10 +10,9 @@ from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import ranks_in_class
 from nearclass.engine.batch import ROUNDING, log_posteriors
-from nearclass.engine.kernel import Inputs, kernel_scale
+from nearclass.engine.gaussian_process import GaussianProcess, Inputs, kernel_scale
 from nearclass.engine.labelled import Labelled, recognise
-from nearclass.engine.process import Process
-from nearclass.trust.temperature import matching_temperature
+from nearclass.trust.calibration import matching_temperature
 
 MOST_LABELS = 3000  # in the Gaussian process, whose cost is their cube
 
@@ -31,7 +30,7 @@ class Taught:
     labelled: Labelled
     points: Floats
     radii: Floats
-    process: Process
+    process: GaussianProcess
     temperature: float = 1.0
     accuracy: float = float("nan")
 
@@ -52,7 +51,7 @@ class Taught:
         n_present = np.exp(entropy(batch.priors.mean(axis=0))) if batch else n_classes
         coverage = min(float(len(np.unique(codes[some])) / n_present), 1.0)
         scale = kernel_scale(variance, n_classes)
-        process = Process.fit(inputs[some], codes[some], scale, coverage)
+        process = GaussianProcess.fit(inputs[some], codes[some], scale, coverage)
         taught = cls(labelled, inputs.points, radii, process)
         return taught._calibrated(batch) if batch else taught
 
@@ -81,10 +80,12 @@ class Taught:
 
     def _calibrated(self, batch: Inputs) -> "Taught":
         """Labels of a few classes cannot judge the rest, so the estimate without labels counts."""
-        found, doubt = self.process.probabilities(batch), (1 - self.process.coverage) ** 2
+        found, shrinkage = self.process.probabilities(batch), (1 - self.process.coverage) ** 2
         before, after = (batch.known * batch.priors.max(axis=1)).mean(), found.max(axis=1).mean()
-        temperature = matching_temperature(log_posteriors(found), after + doubt * (before - after))
-        taught = replace(self, temperature=temperature if doubt else 1.0)
+        temperature = matching_temperature(
+            log_posteriors(found), after + shrinkage * (before - after)
+        )
+        taught = replace(self, temperature=temperature if shrinkage else 1.0)
         return replace(taught, accuracy=float(taught._finished(found, batch).max(axis=1).mean()))
 
     def _finished(self, found: Floats, inputs: Inputs) -> Floats:

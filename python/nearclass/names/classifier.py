@@ -7,19 +7,14 @@ from typing import Any
 import numpy as np
 
 from nearclass._checks import Floats, Ints, Labels, check_integer, check_number, some_of
-from nearclass.core.attributes import read_attributes
-from nearclass.core.classifier import Classifier
-from nearclass.core.embeddings import ClassEmbeddings
+from nearclass.core.attributes import ClassEmbeddings, read_attributes
 from nearclass.core.estimator import Can, Records, declare
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import class_means, unit_length
-from nearclass.engine.batch import Items
-from nearclass.engine.head import TOO_SMALL, SelfTrained, stay_put
 from nearclass.engine.labelled import Labelled
-from nearclass.engine.open_set import OpenSet
-from nearclass.engine.rows import CalibratedFit, Move, RowLearner
-from nearclass.names.adaptation import move_names
-from nearclass.trust.strays import Extent
+from nearclass.engine.rows import CalibratedFit
+from nearclass.engine.self_trainer import SelfTrained, SelfTrainer
+from nearclass.trust.strays import InlierBounds
 
 LOGIT_SCALE = 100.0  # CLIP's, for embeddings that do not bring their own
 CLEAR_LEAD = 5.0  # of a known item's class over the next three, in logits
@@ -32,17 +27,11 @@ class NameFit(CalibratedFit):
     texts: Floats
 
 
-@declare(
-    "names",
-    fitted=NameFit,
-    adapted=SelfTrained,
-    method="names",
-    can=Can.NAMES | Can.CHECK | Can.REPORT | Can.FLAG_UNKNOWN | Can.UPDATE | Can.HOLD_LABELS,
-)
-class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
+@declare("names", fitted=NameFit, adapted=SelfTrained, method="names", can=Can.NAMES)
+class NameClassifier(SelfTrainer[NameFit]):
     """The name nearest to each image, in the space of a model such as CLIP or SigLIP.
 
-    `adapt` takes out the batch's leaning towards some names, and then learns each class's look
+    `adapt` takes out the batch's logit bias towards some names, and then learns each class's look
     from the batch's surest images. Only the direction of an embedding counts.
 
     Args:
@@ -56,8 +45,6 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
 
     Attributes:
         text_embeddings_: A unit row for each class, or zeros for one that has only examples.
-        adaptation_: How far the last `adapt` moved each class, and why.
-        check_: What it did to its batch's predictions, and how accurate they probably are.
     """
 
     def __init__(
@@ -98,7 +85,7 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
         pairs = [*zip(labelled.fitted_names, self._fitted.texts, strict=True), *new.items()]
         named = sorted((pair for pair in pairs if pair[0] is not None), key=lambda pair: pair[0])
         is_same = len(named) == len(pairs) == len(self._fitted.texts)
-        if is_same or len(named) < 2 or not self._can_adapt_again:
+        if is_same or len(named) < 2:
             return self._teach(labelled)
         names, texts = map(np.array, zip(*named, strict=True))
         layout = replace(self._fitted.layout, classes=names)
@@ -113,8 +100,8 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
                 f"and extra_columns is {self.extra_columns}: the first columns of X must come from "
                 "the same network as the names"
             )
-        extent = Extent.of_directions(layout.n_features)
-        return NameFit(replace(layout, classes=names), 1 / self._logit_scale(), extent, texts)
+        bounds = InlierBounds.of_directions(layout.n_features)
+        return NameFit(replace(layout, classes=names), 1 / self._logit_scale(), bounds, texts)
 
     def _embed(self, X: Floats) -> Floats:
         parts = [part for part in np.hsplit(X, [self._fitted.texts.shape[1]]) if part.shape[1]]
@@ -124,34 +111,11 @@ class NameClassifier(RowLearner, Classifier[NameFit, SelfTrained]):
         texts = self._fitted.texts
         return _directions(X[:, : texts.shape[1]]) @ texts.T
 
-    def _adapted_scores(self, X: Floats) -> Floats:
-        logits = self._fitted_scores(X) / self._fitted.temperature
-        return self._records.adapted.head.scores(logits, self._embed(X))
-
-    def _move(
-        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
-    ) -> Move:
-        logits = self._fitted_scores(X) / self._fitted.temperature
-        if items is None:
-            return stay_put(logits, self.classes_, shares, TOO_SMALL)
-        move = move_names(logits, self._embed(X), items.graph, self.classes_, shares, rng)
-        open_set = OpenSet.of(self._distances(X, move.head.offsets), items.graph)
-        # A cluster lends its certainty to every image near it, so take that from the unfamiliar.
-        posteriors = move.posteriors ** open_set.scores.clip(0.05, 1)[:, None]
-        posteriors /= posteriors.sum(axis=1, keepdims=True)
-        return move._replace(posteriors=posteriors, open_set=open_set)
-
-    def _class_distances(self, X: Floats) -> Floats:
-        return self._distances(X, self._adapted.head.offsets if self._adapted else 0.0)
-
     def _distances(self, X: Floats, offsets: Floats | float) -> Floats:
         return 1 - self._fitted_scores(X) + offsets * self._fitted.temperature
 
     def _typical_margins(self) -> Floats:
         return np.full(len(self._fitted.texts), CLEAR_LEAD * self._fitted.temperature)
-
-    def _domain_gap(self, X: Floats) -> float:
-        return float("nan")  # names come from no domain
 
     def _n_extra(self) -> int:
         return check_integer(self.extra_columns, "extra_columns", 0)
@@ -173,7 +137,7 @@ def _read(class_embeddings: Any) -> tuple[Labels, Floats]:
     """Return the sorted classes, and the mean direction of each one's embeddings."""
     classes, rows, owners = read_attributes(class_embeddings, "class_embeddings", "numbers")
     if len(classes) < 2:
-        raise ValueError(f"only the class {some_of(classes)} is named: at least 2 are needed")
+        raise ValueError(f"only one class is named, {some_of(classes)}: at least 2 are needed")
     texts = unit_length(class_means(unit_length(rows), owners, len(classes)))
     if len(empty := classes[~texts.any(axis=1)]):
         raise ValueError(f"class_embeddings has only zeros for {some_of(empty)}")

@@ -7,11 +7,7 @@ import numpy as np
 from nearclass._checks import Floats, Ints, Labels, Mask, check_integer
 from nearclass.bags import Bags, as_bags
 from nearclass.core.classifier import Classifier
-from nearclass.core.estimator import (
-    Can,
-    declare,
-    from_fit,
-)
+from nearclass.core.estimator import Can, declare, from_fit
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.parallel import parallel_map
@@ -20,7 +16,7 @@ from nearclass.engine.labelled import DROPPED, recognise
 from nearclass.nbnn.frame import fit_frame
 from nearclass.nbnn.records import NONE_REMOVED, GalleryChange, GalleryFit
 from nearclass.search.gallery import ROWS_PER_CHUNK, Gallery, sum_by_image
-from nearclass.trust.temperature import fit_temperature
+from nearclass.trust.calibration import fit_temperature
 
 # Probabilities are calibrated on about this many descriptors, but at least this many images.
 _CALIBRATION_ROWS, _CALIBRATION_IMAGES = 1 << 14, 100
@@ -34,15 +30,14 @@ Adapted = TypeVar("Adapted", bound=GalleryChange)
 class GalleryClassifier(Classifier[Fitted, Adapted]):
     """What the NBNN family shares: a gallery of descriptors, and prediction from it."""
 
+    n_components: int | None
     n_jobs: int | None
 
-    frame_ = from_fit("frame")
-    source_codes_ = from_fit("gallery.codes")
-    source_distance_ = from_fit("source_distance")
+    _can = Can.HOLD_LABELS | Can.VOTE
     temperature_ = from_fit("temperature")
 
     @property
-    def gallery_(self) -> Gallery:
+    def _gallery(self) -> Gallery:
         """The source images, followed by any that adapting added."""
         source = self._fitted.gallery
         return source if self._adapted is None else self._adapted.applied_to(source)
@@ -61,11 +56,15 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
                 distances[:, home] = np.minimum(distances[:, home], found[:, code])
         return distances
 
+    def _frame_width(self, bags: Bags) -> int:
+        wanted = bags.width if self.n_components is None else self.n_components
+        return min(bags.width, check_integer(wanted, "n_components"))
+
     def _fit_gallery(
-        self, bags: Bags, codes: Ints, layout: Layout, width: int, metrics: Floats | None = None
+        self, bags: Bags, codes: Ints, layout: Layout, metrics: Floats | None = None
     ) -> GalleryFit:
         """Keep the source, and calibrate on images that leave their own descriptors out."""
-        frame = fit_frame(bags, width)
+        frame = fit_frame(bags, self._frame_width(bags))
         gallery = Gallery(*frame.apply(bags), codes, layout.n_classes)
         wanted = max(_CALIBRATION_IMAGES, int(_CALIBRATION_ROWS / gallery.sizes.mean()))
         images = np.argsort(gallery.codes, kind="stable")[evenly_spaced(len(gallery), wanted)]
@@ -81,7 +80,9 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
 
     def _taught_items(self) -> tuple[Any, Labels]:
         taught = self._taught_gallery()
-        return self.frame_.undo(taught.descriptors, taught.offsets), self.classes_[taught.codes]
+        return self._fitted.frame.undo(taught.descriptors, taught.offsets), self.classes_[
+            taught.codes
+        ]
 
     def _recognise(self, X: Bags, exactly: bool = False) -> Ints:
         return self._find(X, self._taught_gallery())
@@ -96,7 +97,7 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         """Return each image's place in `gallery`, where its mean descriptor gives it away."""
         if not (len(gallery) and len(bags)):
             return np.full(len(bags), UNLABELLED)
-        means = [_means(*self.frame_.apply(part)) for part in bags.chunks(ROWS_PER_CHUNK)]
+        means = [_means(*self._fitted.frame.apply(part)) for part in bags.chunks(ROWS_PER_CHUNK)]
         known = _means(gallery.descriptors, gallery.offsets)
         return recognise(np.concatenate(means), known, np.full(len(known), _SAME_MEAN))
 
@@ -110,7 +111,7 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
     def _descriptor_distances(self, bags: Bags) -> tuple[Floats, Ints]:
         descriptors, offsets = self._fitted.frame.apply(bags)
         own_images = self._own_images(bags)
-        return self._search(self.gallery_, self._metrics(), descriptors, own_images), offsets
+        return self._search(self._gallery, self._metrics(), descriptors, own_images), offsets
 
     def _own_images(self, bags: Bags) -> Ints | None:
         """Name, for each descriptor, a gallery image that it must not match."""
@@ -125,14 +126,7 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         return gallery.distances(descriptors, metrics, own_images, self.n_jobs)
 
 
-@declare(
-    "nbnn",
-    takes="bags",
-    fitted=GalleryFit,
-    adapted=GalleryChange,
-    method="nbnn",
-    can=Can.HOLD_LABELS | Can.VOTE,
-)
+@declare("nbnn", takes="bags", fitted=GalleryFit, adapted=GalleryChange, method="nbnn")
 class NBNN(GalleryClassifier[GalleryFit, GalleryChange]):
     """Naive Bayes nearest neighbour (Boiman, Shechtman and Irani, 2008).
 
@@ -160,9 +154,7 @@ class NBNN(GalleryClassifier[GalleryFit, GalleryChange]):
     def _fit(self, X: Bags, codes: Ints, layout: Layout) -> GalleryFit:
         if self.local_neighbors is not None:
             check_integer(self.local_neighbors, "local_neighbors")
-        wanted = X.width if self.n_components is None else self.n_components
-        width = min(X.width, check_integer(wanted, "n_components"))
-        return self._fit_gallery(X, codes, layout, width)
+        return self._fit_gallery(X, codes, layout)
 
     def _adapt(self, X: Bags, codes: Ints) -> GalleryChange | None:
         labelled = codes != UNLABELLED

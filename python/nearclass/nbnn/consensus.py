@@ -1,6 +1,6 @@
 """What NBNN, ridge regression and an image's neighbours in its batch agree on.
 
-NBNN's errors after a shift are systematic, so adopting its own predictions entrenches them. Ridge
+NBNN's errors after a shift are systematic, so its own pseudo-labels entrench them. Ridge
 regression on VLAD vectors errs differently, and the same vectors show which images look alike.
 """
 
@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import log_softmax
 
 from nearclass._checks import Floats, Ints
-from nearclass.engine.batch import Items, shares_of
+from nearclass.engine.batch import Items
 from nearclass.engine.graph import SMOOTHING, Graph
-from nearclass.engine.priors import shrinkage
-from nearclass.trust.temperature import fit_temperature
+from nearclass.engine.priors import predicted_priors, shrinkage
+from nearclass.trust.calibration import fit_temperature
 
 MOST_IMAGES = 3000  # of each domain: the cost grows with their square
 _RIDGE_SHARE = 1 / 3  # one vector blurs the close matches that make NBNN far better at times
@@ -63,7 +63,7 @@ class Ensemble:
         logits[given] = held_out[len(known) - given.sum() :]
 
         # In an even batch, a class's mean logit is the shift's doing. In an uneven one it is news.
-        shift = shrinkage(shares_of(first + logits), len(logits)) * logits.mean(axis=0)
+        shift = shrinkage(predicted_priors(first + logits), len(logits)) * logits.mean(axis=0)
         self.bias, self._logits = -origin @ self.weights - shift, logits - shift
         self._given, self._labels = given[:, None], classes[codes]
         self.items, self.smoothing = items, SMOOTHING * clustering(first, self._logits, items.graph)

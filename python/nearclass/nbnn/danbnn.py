@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from nearclass._checks import Floats, Ints, Labels, check_integer, check_number
 from nearclass.bags import Bags
-from nearclass.core.estimator import Can, Records, declare, from_fit
+from nearclass.core.estimator import Can, Records, declare
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import evenly_spaced
@@ -18,13 +18,12 @@ from nearclass.engine.batch import Items
 from nearclass.engine.copies import group_copies
 from nearclass.engine.labelled import Labelled
 from nearclass.engine.learner import Learner
-from nearclass.nbnn.adaptation import Settings
 from nearclass.nbnn.classifier import nearest_class_distance
 from nearclass.nbnn.consensus import MOST_IMAGES, Ensemble
 from nearclass.nbnn.i2cdml import MetricClassifier
 from nearclass.nbnn.matches import Matches
-from nearclass.nbnn.records import Adoption, CodebookFit, RoundSummary
-from nearclass.nbnn.rules import Rules
+from nearclass.nbnn.records import CodebookFit, PseudoLabelling, RoundSummary
+from nearclass.nbnn.rounds import Rounds, RoundSettings
 from nearclass.nbnn.vlad import count_words, fit_codebook
 from nearclass.search.gallery import NO_IMAGE, ROWS_PER_CHUNK, Gallery
 from nearclass.trust.check import check_adaptation
@@ -34,25 +33,25 @@ from nearclass.trust.check import check_adaptation
     "danbnn",
     takes="bags",
     fitted=CodebookFit,
-    adapted=Adoption,
+    adapted=PseudoLabelling,
     method="danbnn",
-    can=Can.CHECK | Can.UPDATE | Can.HOLD_LABELS | Can.VOTE | Can.SHOW_PROGRESS,
+    can=Can.SHOW_PROGRESS,
 )
-class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
+class DANBNN(Learner, MetricClassifier[CodebookFit, PseudoLabelling]):
     """DA-NBNN (Tommasi and Caputo, 2013). Until it is adapted, it is plain NBNN.
 
-    Each round adopts some target images with their predicted classes, and relearns a metric per
+    Each round pseudo-labels some target images, adds them to the source, and relearns a metric per
     class. Ridge regression, and each image's neighbours in the batch, join in those predictions
     and in the final ones. The numbers' defaults are the paper's.
 
     Args:
         n_rounds: Rounds of adaptation.
-        per_class: The most images of each class that a round adopts, or removes.
+        per_class: The most images of each class that a round adds, or removes.
         lambda_s: The weight of the source's margin violations against its own-class distances.
         lambda_t: The same for the target.
         gamma_step: Round k weighs the target by Γ_t = min(k * gamma_step, 1), and Γ_s = 1 − Γ_t.
         max_iter: Steps of the metric solver in each round.
-        as_published: Follow the paper instead: predict by distances alone, adopt the images at the
+        as_published: Follow the paper instead: predict by distances alone, add the images at the
             margin's bound, and remove the source images farthest beyond it.
         n_components: Wider descriptors are projected onto this many principal axes; None keeps all.
         max_memory_gb: A job that would need more is refused before it starts.
@@ -63,10 +62,7 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         history_: A dict for each round: `round`, `gamma_t`, `objective`, `active_triplets`, `added`
             (positions among the target images), `added_labels`, and `removed` (among the source
             images followed by the target's).
-        check_: After `adapt`, a `nearclass.trust.AdaptationCheck`.
     """
-
-    source_temperature_ = from_fit("temperature")
 
     def __init__(
         self,
@@ -100,11 +96,6 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         check_is_fitted(self)
         return [asdict(summary) for summary in self._adapted.history] if self._adapted else []
 
-    @property
-    def adopted_(self) -> dict[str, int]:
-        check_is_fitted(self)
-        return dict(self._adapted.adopted) if self._adapted else {}
-
     def _fit(self, X: Bags, codes: Ints, layout: Layout) -> CodebookFit:
         self._settings()
         plain = self._fit_euclidean(X, codes, layout)
@@ -129,13 +120,13 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         return MetricClassifier._recognise(self, X)
 
     def _taught_gallery(self) -> Gallery:
-        """As published, the labelled images are those that joined without being adopted."""
+        """As published, the labelled images are those that joined without a pseudo-label."""
         added = super()._taught_gallery()
-        places = len(self.source_codes_) + np.arange(len(added))
-        is_labelled = ~np.isin(places, [*self.adopted_.values()])
+        places = len(self._fitted.gallery) + np.arange(len(added))
+        is_labelled = ~np.isin(places, [*self._pseudo_labelled.values()])
         return added.subset(np.flatnonzero(is_labelled & self.as_published))
 
-    def _adapt_to(self, X: Bags, labelled: Labelled) -> Adoption:
+    def _adapt_to(self, X: Bags, labelled: Labelled) -> PseudoLabelling:
         """Run the rounds on a sample of the distinct images, and on all labelled ones."""
         positions = np.flatnonzero(np.random.default_rng(0).permutation(len(X)) < MOST_IMAGES)
         X, codes = X[positions], np.full(len(positions), UNLABELLED)
@@ -148,7 +139,7 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
             X = Bags([*labelled.items("bags")[::-1], *X], X.width)
             codes = np.append(given[::-1], codes)
             positions = np.append(np.full(len(given), NO_IMAGE), positions)
-        self._require_memory_for(X, codes, min(len(self.source_codes_), MOST_IMAGES) + len(X))
+        self._require_memory_for(X, codes, min(len(self._fitted.gallery), MOST_IMAGES) + len(X))
         vectors = self._embed(X)
         groups = group_copies(vectors, self._fitted.layout.n_classes)
         firsts = np.unique(groups, return_index=True)[1]
@@ -166,54 +157,47 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
 
     def _require_memory_for(self, X: Bags, codes: Ints, n_vectors: int) -> None:
         settings, source = self._settings(), self._fitted.gallery
-        most_adopted = settings.n_rounds * settings.per_class * source.n_classes
+        most_added = settings.n_rounds * settings.per_class * source.n_classes
         self._require_memory(
             int(len(source.descriptors) + X.sizes.sum()),
-            len(source) + min(len(X), int((codes >= 0).sum()) + most_adopted),
+            len(source) + min(len(X), int((codes >= 0).sum()) + most_added),
             source.n_classes,
-            self.frame_.width,
+            self._fitted.frame.width,
             count_words(source) * n_vectors,
         )
 
-    def _run(self, X: Bags, codes: Ints, positions: Ints, ensemble_of: Any) -> Adoption:
+    def _run(self, X: Bags, codes: Ints, positions: Ints, ensemble_of: Any) -> PseudoLabelling:
         """`positions` are the images' places in the batch that the user gave."""
         settings, source = self._settings(), self._fitted.gallery
         n_source, classes = len(source), self._fitted.layout.classes
-        metrics, history = self._fitted.metrics, []
+        history = []
         with tqdm(desc="Adapting", total=settings.n_rounds + 1, disable=not self.progress) as bar:
             matches = Matches(source.followed_by(self._as_gallery(X, codes)), self.n_jobs)
-            before = after = matches.image_distances()[n_source:]
-            rules = Rules(matches, n_source, self._fitted.temperature, settings, ensemble_of)
+            rounds = Rounds(matches, self._fitted, settings, ensemble_of)
+            distance = nearest_class_distance(rounds.distances[n_source:], X.sizes)
             bar.update()
-            for result in rules.rounds():
-                metrics, after = result.metrics, result.distances[n_source:]
-                added, added_codes, removed = result.change
-                history.append(
-                    RoundSummary(
-                        **result.summary,
-                        added=positions[added - n_source].tolist(),
-                        added_labels=classes[added_codes].tolist(),
-                        removed=removed.tolist(),
-                    )
-                )
+            for k in range(1, settings.n_rounds + 1):
+                (added, added_codes, removed), gamma_t, solution = rounds.run(k)
+                changes = positions[added - n_source], removed, classes[added_codes]
+                figures = k, gamma_t, solution.objective, solution.n_active
+                history.append(RoundSummary(*figures, *(part.tolist() for part in changes)))
                 bar.update()
 
-        verdict = rules.verdict(after)
-        gap = nearest_class_distance(before, X.sizes) / (self.source_distance_ or np.nan)
-        check = check_adaptation(rules.fitted, verdict.probabilities, classes, gap)
+        verdict, gap = rounds.verdict(), distance / (self._fitted.source_distance or np.nan)
+        check = check_adaptation(rounds.fitted, verdict.probabilities, classes, gap)
         targets = np.flatnonzero(matches.codes[n_source:] >= 0)
-        return Adoption(
+        return PseudoLabelling(
             added=replace(matches.pool, codes=matches.codes).subset(n_source + targets),
             removed=np.flatnonzero(matches.codes[:n_source] < 0),
-            metrics=metrics,
+            metrics=rounds.metrics,
             temperature=verdict.temperature,
-            adopted={
+            pseudo_labelled={
                 _digest(X.arrays[image]): n_source + place
                 for place, image in enumerate(targets.tolist())
                 if codes[image] < 0 or not settings.as_published
             },
             history=history,
-            check=replace(check, estimated_accuracy=verdict.accuracy, stayed_put=rules.stays_put),
+            check=replace(check, estimated_accuracy=verdict.accuracy, stayed_put=rounds.stays_put),
             consensus=verdict.consensus,
             batch=verdict.batch,
         )
@@ -239,15 +223,19 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, Adoption]):
         return np.concatenate([np.empty((0, self._fitted.layout.n_classes)), *parts])
 
     def _own_images(self, bags: Bags) -> Ints | None:
-        # An adopted image's label is only a guess, which its own descriptors would make certain.
-        if not (adopted := self.adopted_):
+        # A pseudo-label is only a guess, which the image's own descriptors would make certain.
+        if not (places := self._pseudo_labelled):
             return None
-        return np.repeat([adopted.get(_digest(bag), NO_IMAGE) for bag in bags], bags.sizes)
+        return np.repeat([places.get(_digest(bag), NO_IMAGE) for bag in bags], bags.sizes)
 
-    def _settings(self) -> Settings:
+    @property
+    def _pseudo_labelled(self) -> dict[str, int]:
+        return self._adapted.pseudo_labelled if self._adapted else {}
+
+    def _settings(self) -> RoundSettings:
         if self.as_published not in (True, False):
             raise ValueError(f"as_published must be True or False, not {self.as_published!r}")
-        return Settings(
+        return RoundSettings(
             n_rounds=check_integer(self.n_rounds, "n_rounds", 0),
             per_class=check_integer(self.per_class, "per_class"),
             lambda_s=check_number(self.lambda_s, "lambda_s", 0, 1),

@@ -7,12 +7,7 @@ import numpy as np
 
 from nearclass._checks import Floats, Ints, check_integer, check_number
 from nearclass.bags import Bags
-from nearclass.core.estimator import (
-    Can,
-    declare,
-    from_fit,
-    from_latest,
-)
+from nearclass.core.estimator import declare, from_fit, from_latest
 from nearclass.core.layout import Layout
 from nearclass.nbnn.classifier import GalleryClassifier
 from nearclass.nbnn.matches import Matches
@@ -25,9 +20,13 @@ Adapted = TypeVar("Adapted", bound=MetricChange)
 
 
 class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
-    """A gallery whose residuals are weighed by `metrics_`, learned within a memory limit."""
+    """A gallery whose residuals are weighed by a metric for each class.
 
-    n_components: int | None
+    Attributes:
+        metrics_: Those metrics, on descriptors that are centred, scaled and projected.
+        n_iter_: The solver's steps.
+    """
+
     max_iter: int
     max_memory_gb: float
 
@@ -37,8 +36,9 @@ class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
     @property
     def components_(self) -> Floats:
         """Each class's linear map L, with W = LᵀL: (classes, components, features)."""
-        components = components_of(self.metrics_) * self.frame_.scale
-        return components if self.frame_.axes is None else components @ self.frame_.axes.T
+        frame = self._fitted.frame
+        components = components_of(self.metrics_) * frame.scale
+        return components if frame.axes is None else components @ frame.axes.T
 
     def get_mahalanobis_matrix(self) -> Floats:
         """Return each class's metric W on the descriptors as given: (classes, d, d)."""
@@ -49,11 +49,10 @@ class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
         """Fit plain NBNN, which is where metric learning starts."""
         check_integer(self.max_iter, "max_iter", 0)
         check_number(self.max_memory_gb, "max_memory_gb")
-        wanted = bags.width if self.n_components is None else self.n_components
-        width = min(bags.width, check_integer(wanted, "n_components"))
+        width = self._frame_width(bags)
         self._require_memory(int(bags.sizes.sum()), len(bags), layout.n_classes, width)
         metrics = identity_metrics(layout.n_classes, width)
-        plain = self._fit_gallery(bags, codes, layout, width, metrics)
+        plain = self._fit_gallery(bags, codes, layout, metrics)
         return MetricFit(**vars(plain), metrics=metrics, n_iter=self.max_iter)
 
     def _require_memory(
@@ -81,14 +80,7 @@ class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
         return self.metrics_
 
 
-@declare(
-    "i2cdml",
-    takes="bags",
-    fitted=MetricFit,
-    adapted=MetricChange,
-    method="i2cdml",
-    can=Can.HOLD_LABELS | Can.VOTE,
-)
+@declare("i2cdml", takes="bags", fitted=MetricFit, adapted=MetricChange, method="i2cdml")
 class I2CDML(MetricClassifier[MetricFit, MetricChange]):
     """Image-to-class distance metric learning (Wang, Hu and Chia, 2010).
 
@@ -102,8 +94,6 @@ class I2CDML(MetricClassifier[MetricFit, MetricChange]):
         max_memory_gb: A job that would need more is refused before it starts.
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
-
-    source_metrics_ = from_fit("metrics")
 
     def __init__(
         self,
@@ -132,7 +122,9 @@ class I2CDML(MetricClassifier[MetricFit, MetricChange]):
             return None
         added = self._as_gallery(X[labelled], codes[labelled])
         pool = self._fitted.gallery.followed_by(added)
-        self._require_memory(len(pool.descriptors), len(pool), pool.n_classes, self.frame_.width)
+        self._require_memory(
+            len(pool.descriptors), len(pool), pool.n_classes, pool.descriptors.shape[1]
+        )
         return MetricChange(added, NONE_REMOVED, self._learn(pool))
 
     def _learn(self, gallery: Gallery) -> Floats:

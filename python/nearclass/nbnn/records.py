@@ -77,11 +77,11 @@ class RoundSummary:
 
 
 @dataclass(frozen=True, eq=False)
-class Adoption(MetricChange):
+class PseudoLabelling(MetricChange):
     """The outcome of DA-NBNN's rounds."""
 
     temperature: float
-    adopted: dict[str, int]  # each added image's place in the gallery, by its digest
+    pseudo_labelled: dict[str, int]  # each added image's place in the gallery, by its digest
     history: list[RoundSummary]
     check: AdaptationCheck
     consensus: Consensus | None  # both are None if the distances alone decide

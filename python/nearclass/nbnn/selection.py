@@ -19,24 +19,18 @@ class Change(NamedTuple):
     removed: Ints
 
 
-def by_margin(
-    distances: Floats, codes: Ints, is_source: Mask, per_class: int, is_exchange: bool
-) -> Change:
-    """Select as the paper does, except that a class keeps its last training image.
-
-    In an exchange, a class gives up no more images than it adopts.
-    """
+def by_margin(distances: Floats, codes: Ints, is_source: Mask, per_class: int) -> Change:
+    """Select as the paper does, except that a class keeps its last training image."""
     unlabelled = np.flatnonzero(~is_source & (codes < 0))
     chosen, added_codes = choose_targets(distances[unlabelled], per_class)
     members = np.bincount(np.append(codes[codes >= 0], added_codes))
     sources = np.flatnonzero(is_source & (codes >= 0))
-    quotas = np.bincount(added_codes, minlength=len(members)) if is_exchange else per_class
-    leaving = choose_sources(distances[sources], codes[sources], np.minimum(quotas, members - 1))
+    leaving = choose_sources(distances[sources], codes[sources], np.minimum(per_class, members - 1))
     return Change(unlabelled[chosen], added_codes, sources[leaving])
 
 
 def by_confidence(posteriors: Floats, codes: Ints, per_class: int) -> Change:
-    """Adopt the surest images of the pool's batch, which has these `posteriors`, and remove none.
+    """Add the surest images of the pool's batch, which has these `posteriors`, and remove none.
 
     A class stops at half of the images predicted for it, so one that the batch lacks takes few.
     """
@@ -58,7 +52,7 @@ def margins(distances: Floats, codes: Ints) -> Floats:
 
 
 def choose_targets(distances: Floats, per_class: int) -> tuple[Ints, Ints]:
-    """Return the images to adopt, and their predicted classes.
+    """Return the images to pseudo-label, and their predicted classes.
 
     For each class these are the images inside the margin band and closest to its bound, or
     failing that the closest outside it.

@@ -1,12 +1,13 @@
 """Classes as points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from nearclass._checks import Floats
-from nearclass.core.statistics import squared_distances
+from nearclass._checks import Floats, Ints
+from nearclass.core.statistics import squared_distances, squared_lengths
 
 # How many rows of a batch it takes to count as much as one that `fit` was given.
 SOURCE_ROW_WEIGHT = 3.0
@@ -19,23 +20,37 @@ class Prototypes:
     Attributes:
         points: (classes, width).
         offsets: Added to each class's score, to make up for a point that is only a guess.
-        inertia: How many rows of a batch it takes to pull a point half way to their mean.
+        pseudo_counts: How many rows of a batch it takes to pull a point half way to their mean.
     """
 
     points: Floats
     offsets: Floats
-    inertia: Floats
+    pseudo_counts: Floats
+
+    @classmethod
+    def of(cls, points: Floats, counts: Ints, *more: Floats) -> "Prototypes":
+        """Return the prototypes of classes that have so many labelled rows."""
+        return cls(points, np.zeros(len(counts)), SOURCE_ROW_WEIGHT * counts, *more)
+
+    def __getitem__(self, classes: Any) -> "Prototypes":
+        return replace(self, **{name: values[classes] for name, values in vars(self).items()})
+
+    def followed_by(self, other: "Prototypes") -> "Prototypes":
+        joined = {
+            name: np.concatenate([own, vars(other)[name]]) for name, own in vars(self).items()
+        }
+        return replace(self, **joined)
 
     def scores(self, rows: Floats) -> Floats:
         """Return each class's offset less half its squared distance from each row."""
         constant = self.offsets - (self.points**2).sum(axis=1) / 2
-        lengths = np.einsum("ij,ij->i", rows, rows)[:, None]
+        lengths = squared_lengths(rows)[:, None]
         return rows @ self.points.T.astype(rows.dtype) + constant - lengths / 2
 
     def towards(self, means: Floats, parts: Floats) -> "Prototypes":
         """Move each point a part of the way to its mean, and take that part off its offset."""
         points = self.points + parts[:, None] * (means - self.points)
-        return Prototypes(points, (1 - parts) * self.offsets, self.inertia)
+        return Prototypes(points, (1 - parts) * self.offsets, self.pseudo_counts)
 
     def towards_rows(
         self, rows: Floats, memberships: Floats | csr_array, parts: Floats

@@ -22,21 +22,25 @@ from nearclass.core.statistics import (
 )
 from nearclass.engine.open_set import typical_margins
 from nearclass.engine.rows import CalibratedFit
-from nearclass.prototypes import constants
-from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
-from nearclass.prototypes.scaling import Scaling
+from nearclass.prototypes.points import Prototypes
 from nearclass.prototypes.whitening import (
     EMBEDDING_WIDTH,
-    Recipe,
+    Scaling,
     Whitening,
-    candidate_recipes,
-    choose_recipe,
+    WhiteningParameters,
+    candidate_whitenings,
+    choose_whitening,
     fit_whitening,
     held_out_rows,
 )
 from nearclass.search import knn
-from nearclass.trust.strays import Extent
-from nearclass.trust.temperature import fit_temperature
+from nearclass.trust.calibration import fit_temperature
+from nearclass.trust.strays import InlierBounds
+
+# `python -m benchmarks.ablation DATA` lowers and raises the first two.
+SHRINKAGE = 2.0  # of the source's covariance, in mean eigenvalues
+REQUIRED_GAIN = 0.5  # of held-out errors, to leave a default: the source is not the target
+CLEAR_MARGIN = 0.2  # wider within one domain, but known items from another have about this much
 
 _KEPT_ROWS, _KEPT_PER_CLASS = 10_000, 50  # whichever is more
 _ROWS_PER_DISTANCE = 3
@@ -131,7 +135,7 @@ class DomainFit(PrototypeFit):
     def typical_margins(self) -> Floats:
         rows = self._whitened_source
         distances = class_distances(rows, rows, self.source.codes, leave_out=True)
-        return np.minimum(typical_margins(distances), constants.CLEAR_MARGIN)
+        return np.minimum(typical_margins(distances), CLEAR_MARGIN)
 
     @cached_property
     def _whitened_source(self) -> Floats:
@@ -158,7 +162,7 @@ def class_distances(
 def fit_source(
     source: Source,
     layout: Layout,
-    extent: Extent,
+    bounds: InlierBounds,
     *,
     shrinkage: Any,
     normalize: Any,
@@ -166,15 +170,18 @@ def fit_source(
     rng: np.random.Generator,
 ) -> DomainFit:
     """Choose the scaling and the whitening, place the prototypes, and calibrate them."""
-    recipes = candidate_recipes(
-        source.rows.shape, Recipe(False, constants.SHRINKAGE, True), shrinkage, normalize
+    candidates = candidate_whitenings(
+        source.rows.shape,
+        WhiteningParameters(False, SHRINKAGE, True),
+        shrinkage,
+        normalize,
     )
     kept = source.sample(layout.n_classes, rng)
     is_linear = (normalize != "auto" and not normalize) or layout.n_features < EMBEDDING_WIDTH
     scaling = Scaling() if is_linear else Scaling.of(kept.rows)
     X, codes = scaling(source.rows), source.codes
-    recipe = choose_recipe(X, codes, recipes, rng, constants.REQUIRED_GAIN)
-    whitening, prototypes = _fit_prototypes(X, codes, recipe)
+    parameters = choose_whitening(X, codes, candidates, rng, REQUIRED_GAIN)
+    whitening, prototypes = _fit_prototypes(X, codes, parameters)
     means = whitening.linear(class_means(X, codes, layout.n_classes))
     between = root_mean_square(prototypes.points - prototypes.points.mean(axis=0)) ** 2
     # With one row a class, nothing can be held out: classes are as wide as they are far apart.
@@ -186,7 +193,7 @@ def fit_source(
         spread=between,
         held_out_distance=float("nan"),
         step=step,
-        extent=extent,
+        bounds=bounds,
         scaling=scaling,
         source=kept,
         linear_means=means,
@@ -202,7 +209,7 @@ def _measured_on_held_out_rows(
     """Set the temperature and the classes' width, which fitted rows would understate."""
     folds = []
     for test in held_out_rows(codes, rng):
-        whitening, prototypes = _fit_prototypes(X[~test], codes[~test], fitted.whitening.recipe)
+        whitening, prototypes = _fit_prototypes(X[~test], codes[~test], fitted.whitening.parameters)
         means = class_means(X[~test], codes[~test], fitted.layout.n_classes)
         residuals = whitening.linear(X[test]) - whitening.linear(means)[codes[test]]
         scores = prototypes.scores(whitening(X[test]))
@@ -221,16 +228,18 @@ def _measured_on_held_out_rows(
     )
 
 
-def _fit_prototypes(X: Floats, codes: Ints, recipe: Recipe) -> tuple[Whitening, Prototypes]:
-    whitening, counts = fit_whitening(X, codes, recipe), np.bincount(codes)
+def _fit_prototypes(
+    X: Floats, codes: Ints, parameters: WhiteningParameters
+) -> tuple[Whitening, Prototypes]:
+    whitening, counts = fit_whitening(X, codes, parameters), np.bincount(codes)
     rows = whitening.compact(X)
     means = class_means(rows, codes, len(counts))
     points = shrunk_means(means, counts, within_spread(rows, codes, means))
-    plain = Prototypes(points, np.zeros(len(counts)), SOURCE_ROW_WEIGHT * counts)
-    if not recipe.normalize:
+    plain = Prototypes.of(points, counts)
+    if not parameters.normalize:
         return whitening, plain
     # A shift lowers all cosines, which favours short means. Prototypes of one length are safe from
     # that, but cannot place a class that lies amid the others.
     candidates = replace(plain, points=unit_length(points) * root_mean_square(points)), plain
     hits = np.array([prototypes.scores(rows).argmax(axis=1) == codes for prototypes in candidates])
-    return whitening, candidates[first_not_clearly_worse(hits, constants.REQUIRED_GAIN)]
+    return whitening, candidates[first_not_clearly_worse(hits, REQUIRED_GAIN)]

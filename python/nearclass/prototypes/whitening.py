@@ -6,9 +6,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Floats, Ints, check_number
+from nearclass._checks import Floats, Ints, Mask, check_number
 from nearclass.core.statistics import (
     chunks,
     class_means,
@@ -17,6 +16,10 @@ from nearclass.core.statistics import (
     unit_length,
 )
 
+# `python -m benchmarks.ablation DATA` lowers and raises the first three.
+ROOT_OFFSET = 0.375  # times the median count; Anscombe's 3/8
+UNEVEN_LENGTHS = 0.2  # rows are normalised past this spread of length: embeddings stay under 0.1
+COLUMN_CAP = 3.0  # times the median column's deviation
 EMBEDDING_WIDTH = 32
 _SHRINKAGES = (0.01, 0.1, 1.0, 10.0)
 _FOLDS = 5
@@ -24,8 +27,45 @@ _ENOUGH_HELD_OUT = 1000
 _MAX_ROWS_TO_CHOOSE_ON = 10_000
 
 
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Three optional steps, in this order.
+
+    Attributes:
+        offset: Take √(x + offset), which evens out the variance of counts (Anscombe 1948). The
+            offset keeps noise in a background of zeros from being blown up.
+        weights: Damp the columns that would drown the others, such as those in a smaller unit.
+        unit: Scale rows to length 1, which removes a document's length or a sensor's gain.
+    """
+
+    offset: float | None = None
+    weights: Floats | None = None
+    unit: bool = False
+
+    @classmethod
+    def of(cls, X: Floats) -> "Scaling":
+        """Choose the steps that a sample of embeddings, counts or measurements calls for."""
+        largest = float(np.abs(X).max()) or 1.0
+        is_counts = X.min() == 0 < X.max()
+        offset = ROOT_OFFSET * float(np.median(X[X > 0])) if is_counts else None
+        rows = cls(offset)(X) / np.float64(largest)
+        lengths, deviations = np.linalg.norm(rows, axis=1), rows.std(axis=0)
+        if not deviations.any():
+            return cls()
+        cap = COLUMN_CAP * np.median(deviations[deviations > 0])
+        is_uneven = bool(lengths.std() > UNEVEN_LENGTHS * lengths.mean())
+        return cls(offset, cap / np.maximum(deviations, cap), bool(is_counts or is_uneven))
+
+    def __call__(self, X: Floats) -> Floats:
+        if self.offset:  # shifted to 0 at 0, and scaled to a slope of 1 there
+            X = 2 * X.astype(np.float64) / (1 + np.sqrt(1 + np.abs(X) / np.float64(self.offset)))
+        if self.weights is not None:
+            X = X * self.weights
+        return unit_length(X) if self.unit else X
+
+
 @dataclass(frozen=True)
-class Recipe:
+class WhiteningParameters:
     """How to whiten.
 
     Attributes:
@@ -43,7 +83,7 @@ class Recipe:
 class Whitening:
     """Centres rows, weighs their columns, and damps the axes along which classes are wide."""
 
-    recipe: Recipe
+    parameters: WhiteningParameters
     centre: Floats
     weights: Floats
     axes: Floats
@@ -52,15 +92,17 @@ class Whitening:
     def __call__(self, X: Floats) -> Floats:
         """Whiten rows in float64."""
         rows = self.linear(X)
-        return unit_length(rows) if self.recipe.normalize else rows
+        return unit_length(rows) if self.parameters.normalize else rows
 
     def compact(self, X: Floats) -> Floats:
         """Whiten rows in float32 where that is safe, as it is for rows of length 1."""
-        return unit_length(self.linear(X, np.float32)) if self.recipe.normalize else self.linear(X)
+        return (
+            unit_length(self.linear(X, np.float32)) if self.parameters.normalize else self.linear(X)
+        )
 
     def linear(self, X: Floats, dtype: Any = np.float64) -> Floats:
         """Whiten rows without normalising them."""
-        axes, gains = self.axes.astype(dtype), self.gains(self.recipe.shrinkage).astype(dtype)
+        axes, gains = self.axes.astype(dtype), self.gains(self.parameters.shrinkage).astype(dtype)
         whitened = np.empty(X.shape, dtype)
         for chunk in chunks(len(X)):
             rows = self.weigh(X[chunk]).astype(dtype, copy=False)
@@ -78,12 +120,12 @@ class Whitening:
         return np.sqrt(floor / (self.variances + floor))
 
 
-def fit_whitening(X: Floats, codes: Ints, recipe: Recipe) -> Whitening:
+def fit_whitening(X: Floats, codes: Ints, parameters: WhiteningParameters) -> Whitening:
     """Estimate the covariance that the classes share."""
     present, codes = np.unique(codes, return_inverse=True)
     means = class_means(X, codes, len(present))
     centre = means.mean(axis=0)
-    weights = _column_weights(X, codes, means, recipe.standardize)
+    weights = _column_weights(X, codes, means, parameters.standardize)
     residuals = ((X[rows] - means[codes[rows]]) * weights for rows in chunks(len(X)))
     if len(X) >= X.shape[1]:
         variances, axes = np.linalg.eigh(sum(block.T @ block for block in residuals))
@@ -93,7 +135,7 @@ def fit_whitening(X: Floats, codes: Ints, recipe: Recipe) -> Whitening:
         kept = variances > 1e-10 * variances[-1]
         variances = variances[kept]
         axes = stacked.T @ mixtures[:, kept] / np.sqrt(variances)
-    return Whitening(recipe, centre, weights, axes, np.maximum(variances, 0) / len(X))
+    return Whitening(parameters, centre, weights, axes, np.maximum(variances, 0) / len(X))
 
 
 def cautious_shrinkage(shape: tuple[int, ...], usual: float) -> float:
@@ -101,15 +143,15 @@ def cautious_shrinkage(shape: tuple[int, ...], usual: float) -> float:
     return max(usual, 10 * shape[1] / shape[0])
 
 
-def candidate_recipes(
-    shape: tuple[int, ...], for_embeddings: Recipe, shrinkage: Any, normalize: Any
-) -> list[Recipe]:
-    """List the recipes that the user's settings allow, the preferred one first.
+def candidate_whitenings(
+    shape: tuple[int, ...], for_embeddings: WhiteningParameters, shrinkage: Any, normalize: Any
+) -> list[WhiteningParameters]:
+    """List the candidates that the user's settings allow, the preferred one first.
 
     That is `for_embeddings` on wide rows. Narrow ones are taken for a table in mixed units.
     """
     n_rows, width = shape
-    for_tables = Recipe(True, cautious_shrinkage(shape, 0.1), False)
+    for_tables = WhiteningParameters(True, cautious_shrinkage(shape, 0.1), False)
     first = for_embeddings if width >= EMBEDDING_WIDTH else for_tables
     if shrinkage == "auto":
         preferred, least = first.shrinkage, 2 * width / n_rows
@@ -122,30 +164,30 @@ def candidate_recipes(
     lengths = [first.normalize, not first.normalize] if normalize == "auto" else [bool(normalize)]
     scalings = [first.standardize, not first.standardize]
     return [
-        Recipe(standardize, amount, on_sphere)
+        WhiteningParameters(standardize, amount, on_sphere)
         for standardize, on_sphere, amount in product(scalings, lengths, shrinkages)
     ]
 
 
-def choose_recipe(
+def choose_whitening(
     X: Floats,
     codes: Ints,
-    recipes: list[Recipe],
+    candidates: list[WhiteningParameters],
     rng: np.random.Generator,
     required_gain: float = 0.0,
-) -> Recipe:
-    """Return the first recipe whose held-out accuracy is not clearly below the best one's."""
+) -> WhiteningParameters:
+    """Return the first parameters whose held-out accuracy is not clearly below the best one's."""
     if len(X) > _MAX_ROWS_TO_CHOOSE_ON:
         kept = np.argsort(ranks_in_class(codes, rng), kind="stable")[:_MAX_ROWS_TO_CHOOSE_ON]
         X, codes = X[kept], codes[kept]
     codes = np.unique(codes, return_inverse=True)[1]
-    folds = [_held_out_hits(X, codes, test, recipes) for test in held_out_rows(codes, rng)]
+    folds = [_held_out_hits(X, codes, test, candidates) for test in held_out_rows(codes, rng)]
     if not folds:
-        return recipes[0]
-    return recipes[first_not_clearly_worse(np.concatenate(folds, axis=1), required_gain)]
+        return candidates[0]
+    return candidates[first_not_clearly_worse(np.concatenate(folds, axis=1), required_gain)]
 
 
-def held_out_rows(codes: Ints, rng: np.random.Generator) -> Iterator[NDArray[np.bool_]]:
+def held_out_rows(codes: Ints, rng: np.random.Generator) -> Iterator[Mask]:
     """Yield stratified folds until enough rows were held out; none empties a class."""
     folds = np.where(np.bincount(codes)[codes] > 1, ranks_in_class(codes, rng) % _FOLDS, -1)
     for fold in range(folds.max() + 1):
@@ -154,23 +196,23 @@ def held_out_rows(codes: Ints, rng: np.random.Generator) -> Iterator[NDArray[np.
 
 
 def _held_out_hits(
-    X: Floats, codes: Ints, test: NDArray[np.bool_], recipes: list[Recipe]
-) -> NDArray[np.bool_]:
-    """Return (recipes, test rows): whether the nearest class mean is the right one."""
+    X: Floats, codes: Ints, test: Mask, candidates: list[WhiteningParameters]
+) -> Mask:
+    """Return (candidates, test rows): whether the nearest class mean is the right one."""
     hits = {}
-    for standardize in {recipe.standardize for recipe in recipes}:
-        sharing = [recipe for recipe in recipes if recipe.standardize == standardize]
+    for standardize in {parameters.standardize for parameters in candidates}:
+        sharing = [parameters for parameters in candidates if parameters.standardize == standardize]
         whitening = fit_whitening(X[~test], codes[~test], sharing[0])
-        # Rotated once, after which these recipes differ only in the scale of each coordinate.
+        # Rotated once, after which these candidates differ only in the scale of each coordinate.
         rotated = _along_and_across(whitening, X)
-        for recipe in sharing:
+        for parameters in sharing:
             gains = np.ones(rotated.shape[1], rotated.dtype)
-            gains[: len(whitening.variances)] = whitening.gains(recipe.shrinkage)
-            rows = unit_length(rotated * gains) if recipe.normalize else rotated * gains
+            gains[: len(whitening.variances)] = whitening.gains(parameters.shrinkage)
+            rows = unit_length(rotated * gains) if parameters.normalize else rotated * gains
             means = class_means(rows[~test], codes[~test], codes.max() + 1)
             scores = rows[test] @ means.T - (means**2).sum(axis=1) / 2
-            hits[recipe] = scores.argmax(axis=1) == codes[test]
-    return np.array([hits[recipe] for recipe in recipes])
+            hits[parameters] = scores.argmax(axis=1) == codes[test]
+    return np.array([hits[parameters] for parameters in candidates])
 
 
 def _along_and_across(whitening: Whitening, X: Floats) -> Floats:

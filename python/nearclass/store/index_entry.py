@@ -15,19 +15,19 @@ TAG = "index"
 
 
 @dataclass(frozen=True)
-class Settings:
+class IndexSettings:
     method: str
     metric: str
     n_jobs: int | None
 
 
 def describe_index(index: Index) -> Entry:
-    settings = Settings(index._method, index._metric, index._n_jobs or None)
+    settings = IndexSettings(index._method, index._metric, index._n_jobs or None)
     return Entry(TAG, vars(settings), describe(index._contents(), "model"))
 
 
 def build_index(entry: Entry) -> Index:
-    settings = build(Fields(entry.parameters), Settings, "model.parameters")
+    settings = build(Fields(entry.parameters), IndexSettings, "model.parameters")
     arguments.check_method(settings.method, settings.metric)
     stored = build(entry.fitted, Contents, "model.fitted")
     points = as_matrix(stored.points, "points", finite=False, half=True)

@@ -71,18 +71,12 @@ def build_described(description: Any, array_at: Callable[[int], NDArray[Any]]) -
         raise ValueError(f"its format is {version!r}")
     entry = decode(description["model"], array_at, "model", version)
     if version < FORMAT:
-        entry = _upgraded(entry, version)
+        from nearclass.store.upgrades import upgrade
+
+        entry = upgrade(entry, version)
     if isinstance(entry, Entry) and entry.kind == index_entry.TAG:
         return index_entry.build_index(entry)
     return build(entry, Estimator, "model")
-
-
-def _upgraded(entry: Any, version: int) -> Any:
-    from nearclass.store import format1, format2, format3, format4, format5, format6, format7
-
-    for old in (format1, format2, format3, format4, format5, format6, format7)[version - 1 :]:
-        entry = old.upgrade(entry)
-    return entry
 
 
 def _read(archive: Archive) -> Any:

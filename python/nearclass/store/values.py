@@ -3,8 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,15 @@ _ENTRY = ("kind", "parameters", "fitted", "adapted", "taught")  # the last is fr
 
 
 class Fields(dict[str, Any]):
-    """A stored record."""
+    """A stored record, which names any field that it lacks."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise ValueError(f"a record lacks the field {name!r}, and has {some_of(self, len(self))}")
+
+    def take(self, name: str) -> Any:
+        value = self[name]
+        del self[name]
+        return value
 
 
 @dataclass(frozen=True)
@@ -171,19 +179,3 @@ def _frame(values: NDArray[Any], index: list[Any], columns: list[Any]) -> Any:
     except ImportError:  # the same class attributes, as a mapping
         return {name: values[[other == name for other in index]] for name in index}
     return pandas.DataFrame(values, index=index, columns=columns)
-
-
-def amended(value: Any, amend: Callable[[Any, str], Any], where: str = "model") -> Any:
-    """Pass a copy of each record and entry through `amend`, the innermost first."""
-
-    def each(parts: dict[str, Any]) -> dict[str, Any]:
-        return {name: amended(part, amend, f"{where}.{name}") for name, part in parts.items()}
-
-    if type(value) is list:
-        return [amended(part, amend, where) for part in value]
-    if isinstance(value, Fields):
-        return amend(Fields(each(value)), where)
-    if isinstance(value, Entry):
-        records = each({"fitted": value.fitted, "adapted": value.adapted})
-        return amend(replace(value, parameters=each(value.parameters), **records), where)
-    return value

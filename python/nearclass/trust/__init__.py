@@ -2,14 +2,14 @@
 
 from nearclass.trust.audits import Audit, audit
 from nearclass.trust.certificates import Certificate, certificate, certify
-from nearclass.trust.check import AdaptationCheck, AdaptationWarning, unadapted
+from nearclass.trust.check import AdaptationCheck, AdaptationReport, AdaptationWarning, unadapted
 from nearclass.trust.counts import Counts, count
-from nearclass.trust.predictions import predict_or_unknown, top_k, worth_labelling
-from nearclass.trust.strangers import is_unknown
+from nearclass.trust.predictions import is_unknown, predict_or_unknown, top_k, worth_labelling
 from nearclass.trust.strays import StrayRowsWarning
 
 __all__ = [
     "AdaptationCheck",
+    "AdaptationReport",
     "AdaptationWarning",
     "Audit",
     "Certificate",

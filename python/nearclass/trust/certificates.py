@@ -15,7 +15,7 @@ import numpy as np
 from scipy.stats import binom
 
 from nearclass._checks import Floats, Ints, Mask, check_number
-from nearclass.trust.random_sample import RandomSample
+from nearclass.trust.audits import RandomSample
 
 ACCURACIES = 0.01, 0.9999  # that can be asked for
 

@@ -1,4 +1,4 @@
-"""What an adaptation changed, and whether any labels show that it did harm."""
+"""What an adaptation changed and why, and whether any labels show that it did harm."""
 
 import math
 import warnings
@@ -9,12 +9,44 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
-from nearclass._checks import Floats, Mask, some_of
+from nearclass._checks import Floats, Labels, Mask, some_of
 from nearclass.core.estimator import Estimator
 
 _SURE = 0.8  # the probability from which a prediction counts as sure
 _MIN_EVIDENCE = 5  # fewer overturned predictions than this show nothing
 _SIGNIFICANCE = 0.01  # strict, since the items that people label are the adapted model's hardest
+
+
+@dataclass(frozen=True)
+class AdaptationReport:
+    """How far `adapt` moved each class, and why; kept as a model's `adaptation_`. Print it.
+
+    Attributes:
+        classes: The classes that the two arrays describe.
+        shares: Each class's share of the batch, as estimated or given.
+        moves: How far each prototype moved, in units of an image's distance from its own.
+        step: From 0 to 1: how much of the full move was made.
+        reason: Why, in words.
+    """
+
+    classes: Labels
+    shares: Floats
+    moves: Floats
+    step: float
+    reason: str
+
+    def __str__(self) -> str:
+        return (
+            f"Prototypes moved by {self.moves.mean():.2f} class widths on average, and "
+            f"{str(self.classes[self.moves.argmax()])!r} by {self.moves.max():.2f}. {self.reason}"
+        )
+
+
+def describe_priors(shares: Floats, known: bool) -> str:
+    if known:
+        return "The class shares were given."
+    scarce = int((shares * len(shares) < 0.25).sum())
+    return f"{scarce} of {len(shares)} classes look rare or absent in the batch."
 
 
 class AdaptationWarning(UserWarning):
@@ -100,7 +132,7 @@ def with_evidence(check: AdaptationCheck, right_before: Mask, right_after: Mask)
 
 
 def unadapted(model: Any) -> Any:
-    """Return a copy of `model` without what `adapt` gave it, to compare with the adapted one."""
+    """Return a copy of `model` without its batch, or the labels that `adapt` was given."""
     if not isinstance(model, Estimator):
         raise TypeError(f"unadapted takes a nearclass model, not a {type(model).__name__}")
     return model._unadapted()

@@ -13,7 +13,7 @@ import numpy as np
 from nearclass._checks import Floats, Ints, Labels, check_number
 from nearclass.core.extras import require
 from nearclass.core.statistics import clopper_pearson
-from nearclass.trust.random_sample import RandomSample
+from nearclass.trust.audits import RandomSample
 
 _BAR = 40  # characters
 

@@ -1,18 +1,24 @@
-"""Acting on a model's probabilities: ranking, abstaining, and asking for labels."""
+"""Acting on a model's predictions: ranking, abstaining, and asking for labels."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nearclass._checks import Floats, Ints, check_integer, check_number
-from nearclass.trust.taught import on_features, taught_positions
+from nearclass._checks import Floats, Ints, Mask, check_integer, check_number
+from nearclass.core.classifier import Classifier
+from nearclass.core.estimator import Can, Estimator, kind_of
+from nearclass.core.labels import UNLABELLED
+
+# An item of an unknown class has less than this part of the margin that is typical of its nearest
+# class. On the development sets it flags about one known item in ten.
+OPEN_SET_THRESHOLD = 0.4
 
 
 def top_k(model: Any, X: Any, k: int = 3, **options: Any) -> tuple[NDArray[Any], Floats]:
     """Return each item's `k` likeliest classes and their probabilities, both (n, k), best first.
 
-    Here and below, `options` such as `among` go to the model's `predict_proba`.
+    `options` such as `among` go to the model's `predict_proba`.
     """
     return rank_classes(model.predict_proba(X, **options), model.classes_, check_integer(k, "k"))
 
@@ -53,7 +59,7 @@ def rank_classes(
 
 
 def labelling_order(probabilities: Floats) -> Ints:
-    """Put the closest calls first, but spread them over the pairs of classes in doubt."""
+    """Put the closest calls first, but spread them over the pairs of rival classes."""
     rivals = np.sort(np.argsort(-probabilities, axis=1, kind="stable")[:, :2], axis=1)
     closest_first = np.argsort(_margins(probabilities), kind="stable")
     asked: dict[tuple[int, ...], int] = {}
@@ -71,3 +77,31 @@ def _margins(probabilities: Floats) -> Floats:
         return np.zeros(len(probabilities))
     second, best = np.log(np.partition(probabilities, -2, axis=1)[:, -2:].clip(1e-37)).T
     return best - second
+
+
+def is_unknown(model: Any, X: Any) -> Mask:
+    """Mark the items that seem to be of none of the model's classes, and the stray rows.
+
+    In a new domain, adapt first: the model then knows what is typical of that domain's items.
+    """
+    if isinstance(model, Classifier) and Can.FLAG_UNKNOWN not in kind_of(model).can:
+        raise TypeError(
+            "this model cannot tell unknown classes: use PrototypeClassifier, "
+            "ZeroShotClassifier or NameClassifier"
+        )
+    return model.score_samples(X) < OPEN_SET_THRESHOLD
+
+
+def on_features(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return an `ImageClassifier`'s classifier and the images' features, and others as they are."""
+    if isinstance(model, Estimator) and model._kind.takes == "images":
+        parts = model._fitted
+        return parts.classifier, parts.extractor.transform(X)
+    return model, X
+
+
+def taught_positions(model: Any, X: Any, exactly: bool = False) -> Ints:
+    """Find the items that a classifier holds a label for, and unless `exactly` their copies."""
+    if not isinstance(model, Classifier):
+        return np.arange(0)
+    return np.flatnonzero(model._recognise(model._check_items(X), exactly) != UNLABELLED)

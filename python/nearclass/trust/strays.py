@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class StrayRowsWarning(UserWarning):
 
 
 @dataclass(frozen=True, eq=False)
-class Extent:
+class InlierBounds:
     """Where a set's rows lie, by robust statistics that a few strays cannot move.
 
     Attributes:
@@ -41,7 +42,7 @@ class Extent:
     least_range: float
 
     @classmethod
-    def of(cls, X: Floats) -> "Extent":
+    def of(cls, X: Floats) -> "InlierBounds":
         sample = _sample(X)
         centre = np.median(sample, axis=0)
         scales = np.quantile(np.abs(sample - centre), 0.9, axis=0, method="lower")
@@ -51,14 +52,14 @@ class Extent:
         return cls(centre, scales, np.inf, 0.0).around(X, 0.9)
 
     @classmethod
-    def of_directions(cls, width: int) -> "Extent":
-        """Return the extent of rows whose length means nothing: only constant ones are stray."""
+    def of_directions(cls, width: int) -> "InlierBounds":
+        """Return the bounds of rows whose length means nothing: only constant ones are stray."""
         return cls(
             np.zeros(width), np.ones(width), np.inf, 0.0 if width >= _LEAST_WIDTH else -np.inf
         )
 
-    def around(self, X: Floats, quantile: float) -> "Extent":
-        """Return the extent of other rows, in the same units."""
+    def around(self, X: Floats, quantile: float) -> "InlierBounds":
+        """Return the bounds of other rows, in the same units."""
         sample = _sample(X)
         moved = replace(self, centre=np.median(sample, axis=0))
         radius = _TOO_FAR * np.quantile(moved._distances(sample), quantile, method="lower")
@@ -67,8 +68,8 @@ class Extent:
         least_range = _TOO_FLAT * np.median(np.ptp(sample, axis=1))
         return replace(moved, radius=float(radius), least_range=float(least_range))
 
-    def including(self, X: Floats) -> "Extent":
-        """Widen the extent, so that rows like these lie well inside."""
+    def including(self, X: Floats) -> "InlierBounds":
+        """Widen the bounds, so that rows like these lie well inside."""
         radius = max(self.radius, 2 * self._distances(X).max())
         flattest = float(np.ptp(X, axis=1).min()) / 2 or -np.inf
         return replace(self, radius=float(radius), least_range=min(self.least_range, flattest))
@@ -85,33 +86,32 @@ class Extent:
         return distances
 
 
-def source_strays(X: Floats, codes: Ints) -> tuple[Mask, Extent]:
-    """Mark the stray rows of a labelled set, and return the extent of the others.
+def source_strays(X: Floats, codes: Ints) -> tuple[Mask, InlierBounds]:
+    """Mark the stray rows of a labelled set, and return the bounds of the others.
 
     Odd rows that make up a fifth of their class or more may be what that class looks like.
     """
-    extent = Extent.of(X)
-    is_odd = extent.excludes(X)
+    bounds = InlierBounds.of(X)
+    is_odd = bounds.excludes(X)
     is_stray = is_odd & (5 * np.bincount(codes, is_odd) < np.bincount(codes))[codes]
-    return is_stray, extent.including(X[~is_stray] if is_stray.any() else X)
+    return is_stray, bounds.including(X[~is_stray] if is_stray.any() else X)
 
 
-def batch_strays(X: Floats, source: Extent | None) -> tuple[Mask, Extent]:
-    """Mark the rows that lie outside both the source's extent and the batch's, and return that."""
-    source = source or Extent.of(X)
-    extent = source.around(X, 0.5)
-    is_stray = source.excludes(X) & extent.excludes(X)
+def batch_strays(X: Floats, source: InlierBounds) -> tuple[Mask, InlierBounds]:
+    """Mark the rows that lie outside both the source's bounds and the batch's, and return those."""
+    bounds = source.around(X, 0.5)
+    is_stray = source.excludes(X) & bounds.excludes(X)
     if is_stray.all():
         raise ValueError("X has nothing to adapt to: each row is constant or far out of scale")
-    return is_stray, extent
+    return is_stray, bounds
 
 
-def set_aside(is_stray: Mask, X: Floats, codes: Ints) -> tuple[Floats, Ints]:
-    """Return the other rows and their codes, and name the strays in a warning."""
+def set_aside(is_stray: Mask, *arrays: Any) -> tuple[Any, ...]:
+    """Return the arrays without the stray rows, and name those in a warning."""
     if not is_stray.any():
-        return X, codes
+        return arrays
     warnings.warn(StrayRowsWarning(np.flatnonzero(is_stray).tolist()), stacklevel=2)
-    return X[~is_stray], codes[~is_stray]
+    return tuple(array[~is_stray] for array in arrays)
 
 
 def _sample(X: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """What every zero-shot classifier shares: classes known by their attributes, seen or not."""
 
-import warnings
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
@@ -13,14 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from nearclass._checks import Floats, Ints, Labels, Mask, check_choice, some_of
 from nearclass.core.attributes import check_distinct, read_attributes, sorted_classes
 from nearclass.core.classifier import Classifier, Fit
-from nearclass.core.estimator import (
-    Adapted,
-    Records,
-    from_fit,
-)
+from nearclass.core.estimator import Adapted, Can, Records, from_fit
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import class_means
-from nearclass.zeroshot.holdout import MIN_SEEN_CLASSES
 
 Self = TypeVar("Self", bound="AttributeClassifier[Any, Any]")
 
@@ -52,13 +46,17 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
     """A classifier whose `classes_` are those of `class_attributes`, with or without images.
 
     A subclass writes `_fit_seen` and `_scores`, and `_with_classes` if it keeps arrays by class.
+
+    Attributes:
+        seen_: Which of `classes_` had images.
+        attributes_: The classes' descriptors, one a row.
     """
 
     class_attributes: Any
 
     seen_ = from_fit("table.seen")
     attributes_ = from_fit("table.attributes")
-    owners_ = from_fit("table.owners")
+    _can = Can.ZERO_SHOT
 
     # Lets `among` through a pipeline where scikit-learn's metadata routing is on.
     __metadata_request__predict = {"among": True}  # noqa: RUF012
@@ -94,7 +92,7 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
             )
         classes, positions = sorted_classes([*self.classes_.tolist(), *names.tolist()], "the model")
         old, new = np.split(positions, [len(self.classes_)])
-        owners = np.concatenate([old[self.owners_], new[owners]])
+        owners = np.concatenate([old[self._fitted.table.owners], new[owners]])
         attributes = np.concatenate([self.attributes_, descriptors])
         seen = np.isin(np.arange(len(classes)), old[self.seen_])
         check_distinct(classes, attributes, owners, seen)
@@ -145,15 +143,3 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
         `fitted` already names the new classes. The rows are appended, and then put in `order`.
         """
         return Records(fitted, self._adapted)
-
-
-def can_validate(seen_classes: Labels) -> bool:
-    """Say whether some seen classes can play the unseen, and warn if not."""
-    if len(seen_classes) >= MIN_SEEN_CLASSES:
-        return True
-    warnings.warn(
-        f"too few seen classes to validate on ({some_of(seen_classes)}): with fewer than "
-        f"{MIN_SEEN_CLASSES}, settings keep their defaults and probabilities are not calibrated",
-        stacklevel=2,
-    )
-    return False

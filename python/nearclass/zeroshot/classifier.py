@@ -7,50 +7,48 @@ import numpy as np
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints, Labels, Mask, check_number, some_of
-from nearclass.core.estimator import Can, Records, declare, from_fit
+from nearclass.core.estimator import Records, declare, from_fit
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import root_mean_square
 from nearclass.engine.batch import Items
 from nearclass.engine.graph import Graph
 from nearclass.engine.labelled import Labelled
 from nearclass.engine.open_set import OpenSet, margins
-from nearclass.engine.report import AdaptationReport, describe_shares
 from nearclass.engine.rows import Adaptation, Move, RowLearner
 from nearclass.prototypes.points import Prototypes
 from nearclass.prototypes.source import PrototypeFit
 from nearclass.prototypes.whitening import (
-    Recipe,
-    candidate_recipes,
+    WhiteningParameters,
+    candidate_whitenings,
     cautious_shrinkage,
-    choose_recipe,
+    choose_whitening,
 )
+from nearclass.trust.check import AdaptationReport, describe_priors
 from nearclass.trust.strays import set_aside, source_strays
-from nearclass.zeroshot.base import AttributeClassifier, AttributeFit, ClassTable, can_validate
-from nearclass.zeroshot.credence import with_credence
-from nearclass.zeroshot.gaussians import MAX_WIDTH, Gaussians
-from nearclass.zeroshot.holdout import Holdout, holdouts, row_holdouts
-from nearclass.zeroshot.links import SeenClasses, Settings
-from nearclass.zeroshot.moving import learn_from_labels, move_prototypes
-from nearclass.zeroshot.regression import candidate_regressions
-from nearclass.zeroshot.rehearsal import (
-    Stage,
+from nearclass.zeroshot.base import AttributeClassifier, AttributeFit, ClassTable
+from nearclass.zeroshot.gaussians import MAX_WIDTH, POOLINGS, Gaussians, Pooling
+from nearclass.zeroshot.holdout import Holdout, can_validate, holdouts, row_holdouts
+from nearclass.zeroshot.priors import ClassPriors, learn_from_labels, move_prototypes
+from nearclass.zeroshot.regression import Regression, candidate_regressions
+from nearclass.zeroshot.validation import (
+    Fold,
+    ZeroShotSettings,
     choose_link,
     choose_regression,
     choose_step,
     measure,
     with_true_rivals,
 )
-from nearclass.zeroshot.unseen_shares import Shares
 
-_UNREHEARSED_STEP = 0.5
+_UNVALIDATED_STEP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class ZeroShotFit(PrototypeFit, AttributeFit):
     prototypes: Prototypes | Gaussians
     seen_means: Floats  # whitened; an unseen prototype is a blend of these
-    settings: Settings
-    rehearsed_gain: float | None
+    settings: ZeroShotSettings
+    validated_gain: float | None  # in accuracy, by adapting
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +56,14 @@ class MovedClasses(Adaptation):
     head: Prototypes | Gaussians
 
 
-@declare(
-    "zero-shot",
-    fitted=ZeroShotFit,
-    adapted=MovedClasses,
-    method="zero-shot",
-    can=Can.ZERO_SHOT | Can.CHECK | Can.REPORT | Can.FLAG_UNKNOWN | Can.UPDATE | Can.HOLD_LABELS,
-)
+@declare("zero-shot", fitted=ZeroShotFit, adapted=MovedClasses, method="zero-shot")
 class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClasses]):
     """Whitened prototypes: class means for the seen, regressed from attributes for the unseen.
 
     `adapt` takes a batch that mixes both, in any proportions. Whatever is "auto" is chosen in
-    `fit`, by a rehearsal in which some seen classes play the unseen. It also tries a Gaussian for
-    each class, given at most 128 features and attributes and none of the four parameters before
-    `step`. It warns if nothing beats chance.
+    `fit`, by cross-validation in which some seen classes play the unseen. It also tries a Gaussian
+    for each class, given at most 128 features and attributes and none of the four parameters
+    before `step`. It warns if nothing beats chance.
 
     Args:
         class_attributes: Maps every class, seen or not, to a vector.
@@ -82,21 +74,13 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         random_state: Seeds the choice of held-out classes and rows.
 
     Attributes:
-        settings_, step_: What the rehearsal chose.
-        rehearsed_gain_: The accuracy that adapting gained in it, or None if it was not tried.
-        adaptation_: How far the last `adapt` moved each class, and why.
-        check_: What it did to its batch's predictions.
+        settings_: What cross-validation chose. Its `pooling` is None unless classes are Gaussians.
+        step_: The step in use.
+        prototypes_: Its `points` are the classes as they now lie in whitened space.
     """
 
-    whitening_ = from_fit("whitening")
-    fitted_prototypes_ = from_fit("prototypes")
-    fitted_temperature_ = from_fit("temperature")
-    spread_ = from_fit("spread")
-    held_out_distance_ = from_fit("held_out_distance")
-    step_ = from_fit("step")
-    seen_means_ = from_fit("seen_means")
     settings_ = from_fit("settings")
-    rehearsed_gain_ = from_fit("rehearsed_gain")
+    step_ = from_fit("step")
 
     def __init__(
         self,
@@ -122,7 +106,7 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         classes = self._adapted.head if self._adapted else self._fitted.prototypes
         if self._taught and self._batch is None:  # without a graph, labels go farther this way
             labelled = self._taught.labelled
-            return learn_from_labels(classes, self.whitening_(labelled.rows), labelled.codes)
+            return learn_from_labels(classes, self._embed(labelled.rows), labelled.codes)
         return classes
 
     def _fit_seen(self, X: Floats, codes: Ints, layout: Layout, table: ClassTable) -> ZeroShotFit:
@@ -130,47 +114,47 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         handicap = _unless_auto(self.handicap, "handicap", -np.inf)
         step = _unless_auto(self.step, "step", 0.0, 1.0)
         rng = np.random.default_rng(self.random_state)
-        is_stray, extent = source_strays(X, codes)
+        is_stray, bounds = source_strays(X, codes)
         X, codes = set_aside(is_stray, X, codes)
-        preferred = Recipe(False, cautious_shrinkage(X.shape, 1.0), normalize=True)
-        recipes = candidate_recipes(X.shape, preferred, self.shrinkage, self.normalize)
-        recipe, gain = choose_recipe(X, codes, recipes, rng), None
+        preferred = WhiteningParameters(False, cautious_shrinkage(X.shape, 1.0), normalize=True)
+        candidates = candidate_whitenings(X.shape, preferred, self.shrinkage, self.normalize)
+        parameters, gain = choose_whitening(X, codes, candidates, rng), None
 
-        def staged(splits: list[Holdout], recipe: Recipe | None) -> list[Stage]:
-            return [Stage.of(X, table.attributes, split, recipe) for split in splits]
+        def folds_of(splits: list[Holdout], link: Regression | Pooling) -> list[Fold]:
+            fits = ((link.fit(X[s.train], s.train_codes, parameters), s) for s in splits)
+            return [Fold.of(classes, X, table.attributes, split) for classes, split in fits]
 
         if can_validate(layout.classes[table.seen]):
-            splits = holdouts(codes, rng)
-            stages = staged(splits, recipe)
-            rivals = staged(splits, None) if self._may_be_gaussian(X, table) else []
-            stages, link = choose_link(stages, rivals, choose_regression(stages, regressions))
-            settings, temperature, spread, distance = measure(stages, link, handicap)
-            if step is None and not settings.may_move:
-                step = 0.0
-            elif step is None:
-                step, gain = choose_step(stages, settings, temperature, rng)
-            chosen = None if settings.pooling else recipe
-            classes = SeenClasses.of(X, codes, layout.n_classes, chosen)
+            folds = folds_of(splits := holdouts(codes, rng), regressions[0])
+            links = [(ZeroShotSettings(choose_regression(folds, regressions)), folds)]
+            if self._may_be_gaussian(X, table):
+                folds = folds_of(splits, POOLINGS[0])
+                links += [(ZeroShotSettings(pooling), folds) for pooling in POOLINGS]
+            settings, folds = choose_link(links)
+            settings, temperature, spread, distance = measure(folds, settings, handicap)
+            if step is None:
+                step, gain = choose_step(folds, settings, temperature, rng)
+            classes = settings.link.fit(X, codes, parameters)
         else:
-            settings, chosen = Settings(regressions[0], handicap or 0.0), recipe
-            classes = SeenClasses.of(X, codes, layout.n_classes, chosen)
-            spread = classes.spread or root_mean_square(classes.means[table.seen]) ** 2
+            settings = ZeroShotSettings(regressions[0], handicap or 0.0)
+            classes = settings.link.fit(X, codes, parameters)
+            spread = classes.spread or root_mean_square(classes.means) ** 2
             temperature, distance = spread / X.shape[1] ** 0.5, float("nan")
-        stages = staged(row_holdouts(codes, table.seen, rng), chosen)
-        settings = with_true_rivals(stages, settings, temperature)
+        folds = folds_of(row_holdouts(codes, table.seen, rng), settings.link)
+        settings = with_true_rivals(folds, settings, temperature)
         return ZeroShotFit(
             layout=layout,
             table=table,
             whitening=classes.whitening,
-            prototypes=classes.prototypes(table.attributes, settings),
+            prototypes=settings.place(classes, table.attributes, table.seen),
             temperature=temperature,
             spread=spread,
             held_out_distance=distance,
-            step=_UNREHEARSED_STEP if step is None else step,
-            extent=extent,
-            seen_means=classes.means[table.seen],
+            step=_UNVALIDATED_STEP if step is None else step,
+            bounds=bounds,
+            seen_means=classes.means,
             settings=settings,
-            rehearsed_gain=gain,
+            validated_gain=gain,
         )
 
     def _may_be_gaussian(self, X: Floats, table: ClassTable) -> bool:
@@ -180,38 +164,38 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         return is_narrow and all(value == "auto" for value in theirs)
 
     def _embed(self, X: Floats) -> Floats:
-        return self.whitening_(X)
+        return self._fitted.whitening(X)
 
     def _fitted_scores(self, X: Floats) -> Floats:
-        classes = self.fitted_prototypes_ if self._adapted else self.prototypes_
-        return self._softened(classes, self.whitening_(X), False)
+        classes = self._fitted.prototypes if self._adapted else self.prototypes_
+        return self._softened(classes, self._embed(X), False)
 
     def _adapted_scores(self, X: Floats) -> Floats:
         report = self._report
         is_absent = np.isin(self.classes_, report.classes[report.shares == 0])
-        scores = self._softened(self.prototypes_, self.whitening_(X), is_absent)
-        return scores / self.fitted_temperature_
+        scores = self._softened(self.prototypes_, self._embed(X), is_absent)
+        return scores / self._fitted.temperature
 
     def _softened(self, classes: Prototypes, rows: Floats, is_absent: Mask | bool) -> Floats:
-        """Doubt only the guesses: not a class that labels have moved, or that was ruled out."""
-        is_guess = ~(self.seen_ | (classes.inertia > self.settings_.unseen_inertia) | is_absent)
-        return with_credence(classes.scores(rows), is_guess, self.settings_.credence)
+        """Temper only the guesses: not a class that labels have moved, or that was ruled out."""
+        is_guess = ~(self.seen_ | (classes.pseudo_counts > self.settings_.pseudo_count) | is_absent)
+        return self.settings_.tempered(classes.scores(rows), is_guess)
 
     def _move(
-        self, X: Floats, items: Items | None, shares: Floats | None, rng: np.random.Generator
+        self, X: Floats, items: Items | None, priors: Floats | None, rng: np.random.Generator
     ) -> Move:
-        start, temperature, rows = self.prototypes_, self.fitted_temperature_, self.whitening_(X)
-        if shares is None:
+        start, temperature, rows = self.prototypes_, self._fitted.temperature, self._embed(X)
+        if priors is None:
             logits = start.scores(rows) / temperature
-            held = self.settings_.confusion.estimate_shares(logits, self.seen_)
+            held = self.settings_.confusion.class_priors(logits, self.seen_)
         else:
-            held = Shares.given(shares)
-        stays_put = not (self.step_ or self.settings_.may_move or held.known)
+            held = ClassPriors.given(priors)
+        stays_put = bool(self.settings_.fixed) and not (self.step_ or held.known)
         moved = start if stays_put else move_prototypes(start, rows, held, temperature, self.step_)
         before = softmax(self._fitted_scores(X) / temperature, axis=1)
         scores = self._softened(moved, rows, held.of_class == 0)
         after = softmax(scores / temperature, axis=1)
-        moves = np.linalg.norm(moved.points - start.points, axis=1) / np.sqrt(self.spread_)
+        moves = np.linalg.norm(moved.points - start.points, axis=1) / np.sqrt(self._fitted.spread)
         reason = self._reason(held, stays_put)
         return Move(
             moved,
@@ -238,53 +222,40 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         return np.full(len(labelled), self._batch is None)
 
     def _class_distances(self, X: Floats) -> Floats:
-        return self.prototypes_.distances(self.whitening_(X))
+        return self.prototypes_.distances(self._embed(X))
 
     def _typical_margins(self) -> Floats:
         """Those of a row at the usual distance from its prototype."""
-        return margins(self.prototypes_.usual_distances(self.spread_))
+        return margins(self.prototypes_.usual_distances(self._fitted.spread))
 
     def _domain_gap(self, X: Floats) -> float:
-        return (
-            self.fitted_prototypes_.nearest_distance(self.whitening_(X)) / self.held_out_distance_
-        )
+        distance = self._fitted.prototypes.nearest_distance(self._embed(X))
+        return distance / self._fitted.held_out_distance
 
-    def _reason(self, shares: Shares, stays_put: bool) -> str:
+    def _reason(self, priors: ClassPriors, stays_put: bool) -> str:
+        why, gain = self.settings_.fixed, self._fitted.validated_gain
         if stays_put:
-            why = "are Gaussians" if self.settings_.pooling else "are placed no better than chance"
             return f"The model stayed put: its unseen classes {why}, which only labels may move."
         reason = (
-            f"{describe_shares(shares.of_class, shares.known)} Unseen classes make up about "
-            f"{shares.of_class[~self.seen_].sum():.0%} of it."
+            f"{describe_priors(priors.of_class, priors.known)} Unseen classes make up about "
+            f"{priors.of_class[~self.seen_].sum():.0%} of it."
         )
-        if not (self.step_ or self.settings_.may_move):
+        if why and not self.step_:
             return reason
-        if self.rehearsed_gain_ is None:
-            return f"{reason} The step of {self.step_:g} was not rehearsed."
+        if gain is None:
+            return f"{reason} The step of {self.step_:g} was not cross-validated."
         return (
             f"{reason} A step of {self.step_:g} did best on held-out seen classes, changing "
-            f"their accuracy by {100 * self.rehearsed_gain_:+.1f} points."
+            f"their accuracy by {100 * gain:+.1f} points."
         )
 
     def _with_classes(self, fitted: ZeroShotFit, descriptors: Floats, order: Ints) -> Records:
-        settings, seen = self.settings_, self.attributes_[self.seen_]
-        added = {
-            "offsets": np.full(len(descriptors), settings.handicap),
-            "inertia": np.full(len(descriptors), settings.unseen_inertia),
-        }
-        if settings.pooling and isinstance(known := self.fitted_prototypes_, Gaussians):
-            added["points"], added["covariances"] = settings.pooling.gaussians(
-                self.seen_means_, known.covariances[self.seen_], seen, descriptors
-            )
-        else:
-            added["points"] = settings.regression.blends(seen, descriptors) @ self.seen_means_
-
-        def extended(old: Prototypes) -> Prototypes:
-            joined = {k: np.concatenate([getattr(old, k), new])[order] for k, new in added.items()}
-            return replace(old, **joined)
-
-        fitted, adapted = replace(fitted, prototypes=extended(fitted.prototypes)), self._adapted
-        adapted = adapted and replace(adapted, head=extended(adapted.head))
+        known, adapted = fitted.prototypes[self.seen_], self._adapted
+        new = fitted.settings.unseen(
+            known, fitted.seen_means, self.attributes_[self.seen_], descriptors
+        )
+        fitted = replace(fitted, prototypes=fitted.prototypes.followed_by(new)[order])
+        adapted = adapted and replace(adapted, head=adapted.head.followed_by(new)[order])
         if adapted and (batch := adapted.batch):  # whose items may be of the new classes
             absence = np.append(batch.absence, np.zeros(len(descriptors)))[order]
             draft, rows = self._holding(fitted, adapted), adapted.rows

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from nearclass._checks import Floats, Ints
-from nearclass.core.statistics import one_hot
+from nearclass.core.statistics import class_means, one_hot, within_spread
 from nearclass.prototypes.points import Prototypes
-from nearclass.prototypes.whitening import Recipe, Whitening
+from nearclass.prototypes.whitening import Whitening, WhiteningParameters
+from nearclass.zeroshot.regression import SeenClasses
 
 MAX_WIDTH = 128  # of features and of attributes: each attribute costs a covariance
 _FARTHEST = 3.5  # times the usual distance from a class
@@ -47,7 +49,7 @@ class Gaussians(Prototypes):
         moved, part = self.towards(means, parts), parts[:, None, None]
         gaps = _outer(means - self.points)
         mixed = (1 - part) * self.covariances + part * (covariances + (1 - part) * gaps)
-        return Gaussians(moved.points, moved.offsets, moved.inertia, mixed)
+        return Gaussians(moved.points, moved.offsets, moved.pseudo_counts, mixed)
 
     def distances(self, rows: Floats) -> Floats:
         """Return the distance from the nearest class, beside that from "none of them".
@@ -70,7 +72,7 @@ class Gaussians(Prototypes):
 
 @dataclass(frozen=True)
 class Pooling:
-    """How an unseen class's Gaussian is made: as a product of experts (Hinton 2002).
+    """The link from attributes to Gaussians, as a product of experts (Hinton 2002).
 
     An attribute's expert is one Gaussian over the seen classes, each weighted by how much of the
     attribute it has. A class is the geometric mean of the experts of its own attributes.
@@ -82,18 +84,30 @@ class Pooling:
 
     absences: bool
 
-    def gaussians(
-        self, means: Floats, covariances: Floats, seen: Floats, others: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return the others' means and covariances, from the seen ones and both's attributes."""
+    fixed: ClassVar[str | None] = "are Gaussians"  # unlabelled rows can hand one another's rows
+
+    def fit(self, X: Floats, codes: Ints, parameters: WhiteningParameters) -> SeenClasses:
+        """Estimate each class's covariance as if it had one more row, of the typical spread."""
+        codes = np.unique(codes, return_inverse=True)[1]
+        scaling, counts = _column_scaling(X, codes), np.bincount(codes)
+        rows, n = scaling(X), counts[:, None, None]
+        means = class_means(rows, codes, len(counts))
+        own = _moments(rows, one_hot(codes, len(counts)))[1]
+        classes = Gaussians.of(
+            means, counts, (n * own + np.diag(np.ptp(rows, axis=0) > 0)) / (n + 1)
+        )
+        return SeenClasses(scaling, means, classes, within_spread(rows, codes, means))
+
+    def predict(self, known: Any, means: Floats, seen: Floats, others: Floats) -> dict[str, Floats]:
         members, experts = self._strengths(seen, seen), self._strengths(others, seen)
         members, experts = (members / members.sum(axis=0)).T, experts / experts.sum(axis=1)[:, None]
         centres = members @ means
         # A handful of class means says how far they scatter, but nothing about correlations.
         between = [np.diag(w @ (means - c) ** 2) for w, c in zip(members, centres, strict=True)]
-        precisions = np.linalg.inv(np.tensordot(members, covariances, 1) + between)
+        precisions = np.linalg.inv(np.tensordot(members, known.covariances, 1) + between)
         pooled = np.linalg.inv(np.tensordot(experts, precisions, 1))
-        return _times(pooled, experts @ _times(precisions, centres)), pooled
+        points = _times(pooled, experts @ _times(precisions, centres))
+        return {"points": points, "covariances": pooled}
 
     def _strengths(self, attributes: Floats, seen: Floats) -> Floats:
         """Put attributes between 0 and 1, with one more that every class has."""
@@ -106,7 +120,7 @@ class Pooling:
 POOLINGS = (Pooling(absences=False), Pooling(absences=True))
 
 
-def column_scaling(X: Floats, codes: Ints) -> Whitening:
+def _column_scaling(X: Floats, codes: Ints) -> Whitening:
     """Give each column a variance of 1 in the median class, which one wild class cannot sway."""
     centre, spans = X.mean(axis=0, dtype=np.float64), np.ptp(X, axis=0).astype(np.float64)
     units = np.where(spans > 0, spans, np.inf)  # so that squares neither overflow nor vanish
@@ -115,15 +129,12 @@ def column_scaling(X: Floats, codes: Ints) -> Whitening:
     variances = np.where(typical > _LEAST_VARIANCE**2 * rows.var(axis=0), typical, rows.var(axis=0))
     weights = 1 / units / np.sqrt(np.where(spans > 0, variances, 1))
     return Whitening(
-        Recipe(True, 1.0, False), centre, weights, np.empty((len(spans), 0)), np.empty(0)
+        WhiteningParameters(True, 1.0, False),
+        centre,
+        weights,
+        np.empty((len(spans), 0)),
+        np.empty(0),
     )
-
-
-def class_covariances(rows: Floats, codes: Ints, n_classes: int) -> Floats:
-    """Estimate each class's covariance as if it had one more row, of the typical spread."""
-    counts = np.bincount(codes, minlength=n_classes)[:, None, None]
-    own = _moments(rows, one_hot(codes, n_classes))[1]
-    return (counts * own + np.diag(np.ptp(rows, axis=0) > 0)) / (counts + 1)
 
 
 def _moments(rows: Floats, memberships: Floats | csr_array) -> tuple[Floats, Floats]:

@@ -1,17 +1,16 @@
 """A zero-shot problem made from seen classes alone, on which settings can be chosen."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Ints
+from nearclass._checks import Ints, Labels, Mask, some_of
 from nearclass.core.statistics import ranks_in_class
 from nearclass.prototypes.whitening import held_out_rows
 
-MIN_SEEN_CLASSES = 4
-
+_MIN_SEEN_CLASSES = 4
 _CLASS_FOLDS = 4
 _ROW_FOLDS = 5
 _ENOUGH_CLASSES = 100
@@ -33,7 +32,7 @@ class Holdout:
     train: Ints
     test: Ints
     classes: Ints
-    seen: NDArray[np.bool_]
+    seen: Mask
     train_codes: Ints
     test_codes: Ints
 
@@ -56,10 +55,22 @@ def holdouts(codes: Ints, rng: np.random.Generator) -> list[Holdout]:
     return splits
 
 
-def row_holdouts(codes: Ints, seen: NDArray[np.bool_], rng: np.random.Generator) -> list[Holdout]:
+def row_holdouts(codes: Ints, seen: Mask, rng: np.random.Generator) -> list[Holdout]:
     """Return splits that hold out rows only, and keep all classes as they really are."""
     classes = np.arange(len(seen))
     splits = ((np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out_rows(codes, rng))
     return [
         Holdout(train, test, classes, seen, codes[train], codes[test]) for train, test in splits
     ]
+
+
+def can_validate(seen_classes: Labels) -> bool:
+    """Say whether some seen classes can play the unseen, and warn if not."""
+    if len(seen_classes) >= _MIN_SEEN_CLASSES:
+        return True
+    warnings.warn(
+        f"too few seen classes to validate on ({some_of(seen_classes)}): with fewer than "
+        f"{_MIN_SEEN_CLASSES}, settings keep their defaults and probabilities are not calibrated",
+        stacklevel=2,
+    )
+    return False

@@ -1,17 +1,36 @@
-"""Kernel ridge regression from attributes: an unseen prototype is a blend of the seen ones."""
+"""Regressed prototypes: by kernel ridge regression, an unseen one is a blend of the seen."""
 
 from dataclasses import dataclass
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
-from nearclass._checks import Floats
-from nearclass.core.statistics import root_mean_square, squared_distances
+from nearclass._checks import Floats, Ints
+from nearclass.core.statistics import (
+    class_means,
+    root_mean_square,
+    shrunk_means,
+    squared_distances,
+    within_spread,
+)
+from nearclass.prototypes.points import Prototypes
+from nearclass.prototypes.whitening import Whitening, WhiteningParameters, fit_whitening
+
+
+@dataclass(frozen=True)
+class SeenClasses:
+    """All that is kept of the labelled rows, once whitened: one entry for each class with any."""
+
+    whitening: Whitening
+    means: Floats
+    prototypes: Prototypes
+    spread: float
 
 
 @dataclass(frozen=True)
 class Regression:
-    """The settings of the regression.
+    """The link from attributes to classes that share one covariance. `Pooling` is the other.
 
     Attributes:
         standardize: Put the attributes on one scale.
@@ -23,6 +42,23 @@ class Regression:
     standardize: bool = False
     locality: float = 0.3
     ridge: float = 0.1
+
+    fixed: ClassVar[str | None] = None  # why unlabelled rows may not move its classes
+
+    def fit(self, X: Floats, codes: Ints, parameters: WhiteningParameters) -> SeenClasses:
+        codes = np.unique(codes, return_inverse=True)[1]
+        whitening, counts = fit_whitening(X, codes, parameters), np.bincount(codes)
+        rows = whitening.compact(X)
+        means = class_means(rows, codes, len(counts))
+        spread = within_spread(rows, codes, means)
+        points = shrunk_means(means, counts, spread)
+        return SeenClasses(whitening, means, Prototypes.of(points, counts), spread)
+
+    def predict(
+        self, known: Prototypes, means: Floats, seen: Floats, others: Floats
+    ) -> dict[str, Floats]:
+        """Return the fields that place the others, from the seen classes and both's attributes."""
+        return {"points": self.blends(seen, others) @ means}
 
     def blends(self, seen: Floats, others: Floats) -> Floats:
         """Return (others, seen) weights, summing to 1, from the two sets' attributes."""

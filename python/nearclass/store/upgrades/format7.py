@@ -1,7 +1,7 @@
 """Format 7 to format 8, which has one engine and keeps labels apart from what `fit` learnt.
 
 Format 7 kept a model's batch and labels as they were given, so today's model learns from them
-again. Unlike the earlier upgrades, this one therefore uses today's classes.
+again. This upgrade therefore uses today's classes.
 """
 
 import warnings
@@ -15,81 +15,94 @@ from nearclass.core.estimator import Estimator
 from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.engine.batch import ROUNDING, Items, Sphere, log_posteriors
 from nearclass.engine.graph import Graph
-from nearclass.engine.head import Head, SelfTrained
 from nearclass.engine.labelled import Labelled
-from nearclass.engine.report import AdaptationReport
+from nearclass.engine.self_trainer import Head, SelfTrained
 from nearclass.engine.self_training import Discriminant
 from nearclass.nbnn.vlad import fit_codebook
 from nearclass.prototypes.points import Prototypes
 from nearclass.search.gallery import Gallery
 from nearclass.store.schema import build, describe
-from nearclass.store.values import Entry, Fields, amended, check_fields
+from nearclass.store.values import Entry, Fields, check_fields
 from nearclass.trust import AdaptationCheck
-from nearclass.trust.strays import Extent
-from nearclass.trust.temperature import matching_temperature
+from nearclass.trust.calibration import matching_temperature
+from nearclass.trust.check import AdaptationReport
+from nearclass.trust.strays import InlierBounds
+from nearclass.zeroshot.regression import Regression
 
-_ADAPTATION = "extent temperature report check"
+_ADAPTATION = "bounds temperature report check"
 _BATCH = (
     "rows codes known_shares axes classifier weight embedded degree posteriors typical_margins "
     "familiarity"
 )
-_DOMAIN_FIT = (
-    "layout temperature extent whitening prototypes spread held_out_distance step source scaling "
-    "linear_means linear_spread held_out_accuracy"
-)
-_METRIC_FIT = "layout frame gallery temperature source_distance metrics n_iter"
-_ADOPTION = "added removed metrics temperature adopted history check consensus"
 _CONSENSUS = "codebook weights bias centre vectors degree smoothing temperature posteriors places"
-_EXTRACTORS = {
-    "deep-features": "model output device precision cache",
-    "rootsift": "width threshold max_points cache",
-    "surf": "width threshold n_octaves max_points margin upright cache",
+# By the name under which a record is held.
+_RENAMED = {
+    "whitening": {"recipe": "parameters"},
+    "prototypes": {"inertia": "pseudo_counts"},
+    "settings": {"unseen_inertia": "pseudo_count", "credence": "inverse_temperature"},
 }
+_FARTHEST = 20.0  # times a source row's typical distance from the centre
 _NO_ROWS = np.empty((0, 0))
 
 
-def upgrade(value: Any) -> Any:
-    """Return a value of format 7 as format 8 would store it."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they were given when the model was made
-        return amended(value, _amend)
+def upgrade(value: Any, where: str = "model") -> Any:
+    """Return a value of format 7 as format 8 would store it. The innermost parts come first."""
 
+    def each(parts: dict[str, Any]) -> Fields:
+        return Fields({name: upgrade(part, f"{where}.{name}") for name, part in parts.items()})
 
-def _amend(value: Any, where: str) -> Any:
+    if type(value) is list:
+        return [upgrade(part, where) for part in value]
+    if isinstance(value, Fields):
+        record = each(value)
+        for old, new in _RENAMED.get(where.rpartition(".")[2], {}).items():
+            record[new] = record.take(old)
+        return record
     if not isinstance(value, Entry):
         return value
-    if value.kind == "names":
-        _expect(value.parameters, "class_embeddings logit_scale random_state", where)
-        value.parameters["extra_columns"] = 0
-    if value.kind in _EXTRACTORS:
-        _extractor(value, where)
-    if value.kind == "relational" and value.adapted is not None:
-        _expect(value.adapted, "prototypes gamma duality_gap check", f"{where}.adapted")
-        value.adapted.update(labelled_rows=_NO_ROWS, labels=np.empty(0, int))
-    if value.kind in _UPGRADES and value.fitted is not None:
-        return describe(_UPGRADES[value.kind](value, where), where)
-    return value
+    records = each({"fitted": value.fitted, "adapted": value.adapted})
+    entry = Entry(value.kind, each(value.parameters), **records)
+    if entry.kind == "names":
+        entry.parameters["extra_columns"] = 0
+    if entry.kind in ("deep-features", "rootsift", "surf"):
+        _extractor(entry, where)
+    if entry.fitted is None or entry.kind not in _UPGRADES:
+        return entry
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they were given when the model was made
+        return describe(_UPGRADES[entry.kind](entry, where), where)
 
 
 def _extractor(entry: Entry, where: str) -> None:
     """It keeps its crop, and reads each image alone, unless it only serves to fit again."""
-    _expect(entry.parameters, _EXTRACTORS[entry.kind], f"{where}.parameters")
     is_in_use = where == "model" or where.endswith(".fitted.extractor")
     entry.parameters["scale"] = "each" if is_in_use else "auto"
     if entry.kind != "deep-features":
         return
     entry.parameters["crop"] = is_in_use
-    if entry.fitted is not None:
-        fitted = _expect(entry.fitted, "revision projected any_pooler", f"{where}.fitted")
-        pooling = "stored" if fitted.pop("any_pooler") else "trained"
-        fitted.update(pooling=pooling if fitted.pop("projected") else "unprojected", scale=None)
+    if (fitted := entry.fitted) is not None:
+        pooling = "stored" if fitted.take("any_pooler") else "trained"
+        fitted.update(pooling=pooling if fitted.take("projected") else "unprojected", scale=None)
 
 
-def _names(entry: Entry, where: str) -> Any:
+def _give_bounds(entry: Any) -> None:
+    """A model from format 1 had none. Its whitening tells the source's, and nothing its batch's."""
+    fitted, adapted = entry.fitted, entry.adapted
+    anywhere = InlierBounds.of_directions(fitted["layout"]["n_features"])
+    if (bounds := fitted.take("extent")) is None:
+        centre, weights = fitted["whitening"]["centre"], fitted["whitening"]["weights"]
+        scales = np.divide(1, weights, out=np.full(len(weights), np.inf), where=weights > 0)
+        bounds = describe(replace(anywhere, centre=centre, scales=scales, radius=_FARTHEST), "")
+    fitted["bounds"] = bounds
+    if adapted is not None:
+        adapted["bounds"] = adapted.take("extent") or describe(anywhere, "")
+
+
+def _names(entry: Any, where: str) -> Any:
     """Examples become labels, and so do the classes that had nothing else."""
-    fitted = _expect(entry.fitted, "layout temperature extent source texts", where)
-    source, layout = _expect(fitted.pop("source"), "rows codes added", where), fitted["layout"]
-    _expect(layout, "classes n_features feature_names roles", where)
+    _give_bounds(entry)
+    fitted, layout = entry.fitted, entry.fitted["layout"]
+    source = _expect(fitted.take("source"), "rows codes added", where)
     classes, named = layout["classes"], fitted["texts"].any(axis=1)
     fitted.update(layout=Fields(layout, classes=classes[named]), texts=fitted["texts"][named])
     model = _built(entry, None, where)
@@ -102,22 +115,21 @@ def _names(entry: Entry, where: str) -> Any:
     return model
 
 
-def _prototypes(entry: Entry, where: str) -> Any:
+def _prototypes(entry: Any, where: str) -> Any:
     """The rows from `partial_fit` become labels."""
-    fitted = _expect(entry.fitted, _DOMAIN_FIT, where)
-    source = _expect(fitted["source"], "rows codes added", where)
-    added, model = source["added"], _built(entry, None, where)
-    classes = model.classes_
-    _teach(model, source["rows"][added], classes[source["codes"][added]])
+    _give_bounds(entry)
+    model = _built(entry, None, where)
+    source, classes = model._fitted.source, model.classes_
+    _teach(model, source.rows[source.added], classes[source.codes[source.added]])
     if entry.adapted is None:
         return model
     adapted = _expect(entry.adapted, f"{_ADAPTATION} batch prototypes shift", where)
     moved = build(adapted["prototypes"], Prototypes, f"{where}.adapted.prototypes")
     if adapted["batch"] is None:
         head = _nearest_prototype(model, moved, adapted, where)
-        extent, report, check = _judgement(adapted, where)
+        bounds, report, check = _judgement(adapted, where)
         return model._holding(
-            model._fitted, SelfTrained(extent, 1.0, report, check, _NO_ROWS, None, None, None, head)
+            model._fitted, SelfTrained(bounds, 1.0, report, check, _NO_ROWS, None, None, None, head)
         )
     _expect(_expect(adapted["batch"], _BATCH, where)["classifier"], "means transform", where)
     _adapt_again(model, adapted, classes, where)
@@ -133,10 +145,10 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
         )
     proportions = None if shares is None else dict(zip(classes.tolist(), shares, strict=True))
     model._records = model._after_adapt(rows, codes, proportions=proportions)
-    extent, report, check = _judgement(old, where)
+    bounds, report, check = _judgement(old, where)
     adapted = model._adapted
     adapted = replace(
-        adapted, extent=extent, check=replace(adapted.check, stray_rows=check.stray_rows)
+        adapted, bounds=bounds, check=replace(adapted.check, stray_rows=check.stray_rows)
     )
     if (batch := adapted.batch) and not model._taught:
         items = batch.nearest(batch.sphere(model._embed(rows)))[1][:, 0]
@@ -167,7 +179,7 @@ def _self_trained(batch: Fields, head: Head, temperature: float) -> Head:
 
 def _nearest_prototype(model: Any, moved: Prototypes, old: Fields, where: str) -> Head:
     """Format 1 kept no batch, but a shift and moved prototypes, which are a linear classifier."""
-    whitening, width = model.whitening_, model.n_features_in_
+    whitening, width = model._fitted.whitening, model.n_features_in_
     shift = old["shift"] or Fields(translation=np.zeros(width), scale=1.0)
     _expect(shift, "translation scale", where)
     transform = replace(whitening, centre=np.zeros(width), weights=np.ones(width)).linear(
@@ -175,7 +187,7 @@ def _nearest_prototype(model: Any, moved: Prototypes, old: Fields, where: str) -
     )
     weights = moved.points / old["temperature"]
     bias = (moved.offsets - (moved.points**2).sum(axis=1) / 2) / old["temperature"]
-    if whitening.recipe.normalize:
+    if whitening.parameters.normalize:
         height, weights = 0.0, np.column_stack([weights, np.zeros(len(bias))])
     else:  # seen from far above, a sphere is flat
         height = 1e6
@@ -185,34 +197,37 @@ def _nearest_prototype(model: Any, moved: Prototypes, old: Fields, where: str) -
     return Head(np.zeros(len(bias)), discriminant, 1.0, bias)
 
 
-def _zero_shot(entry: Entry, where: str) -> Any:
+def _zero_shot(entry: Any, where: str) -> Any:
     """It kept neither batch nor labels: both are in its prototypes."""
-    model = _built(entry, None, where)
-    if entry.adapted is None:
-        return model
-    adapted = _expect(entry.adapted, f"{_ADAPTATION} prototypes shift", where)
-    adapted.pop("shift")
-    adapted.update(
-        temperature=adapted["temperature"] / model.temperature_,
-        head=adapted.pop("prototypes"),
-        rows=_NO_ROWS,
-        shares=None,
-        batch=None,
-        open_set=None,
-    )
+    _give_bounds(entry)
+    fitted, adapted, settings = entry.fitted, entry.adapted, entry.fitted["settings"]
+    regression = settings.take("regression")
+    build(regression, Regression, f"{where}.fitted.settings.regression")  # checked, even if unused
+    settings["link"] = settings.take("pooling") or regression
+    fitted["validated_gain"] = fitted.take("rehearsed_gain")
+    if adapted is not None:
+        adapted.take("shift")
+        adapted["temperature"] /= fitted["temperature"]
+        adapted["head"] = adapted.take("prototypes")
+        adapted.update(rows=_NO_ROWS, priors=None, batch=None, open_set=None)
     return _built(entry, adapted, where)
 
 
-def _danbnn(entry: Entry, where: str) -> Any:
-    """The images that joined the gallery without being adopted are the labelled ones."""
-    fitted = _expect(entry.fitted, _METRIC_FIT, where)
+def _relational(entry: Any, where: str) -> Any:
+    if entry.adapted is not None:
+        entry.adapted.update(labelled_rows=_NO_ROWS, labels=np.empty(0, int))
+    return _built(entry, entry.adapted, where)
+
+
+def _danbnn(entry: Any, where: str) -> Any:
+    """The images that joined the gallery without a pseudo-label are the labelled ones."""
+    fitted, adapted = entry.fitted, entry.adapted
     gallery = build(fitted["gallery"], Gallery, f"{where}.fitted.gallery")
-    adapted = entry.adapted and _expect(entry.adapted, _ADOPTION, where)
     old = adapted and adapted["consensus"] and _expect(adapted["consensus"], _CONSENSUS, where)
     fitted["codebook"] = old["codebook"] if old else describe(fit_codebook(gallery), where)
     if not adapted:
         return _built(entry, None, where)
-    adapted["batch"] = None
+    adapted.update(batch=None, pseudo_labelled=adapted.take("adopted"))
     if old:
         points = np.pad(old["vectors"].astype(np.float32), ((0, 0), (0, 1)))
         radii = np.full(len(points), ROUNDING)
@@ -222,8 +237,9 @@ def _danbnn(entry: Entry, where: str) -> Any:
             {name: old[name] for name in ("weights", "bias", "temperature")}
         )
     model = _built(entry, adapted, where)
-    added, frame = model._adapted.added, model.frame_
-    given = np.setdiff1d(np.arange(len(added)), np.array([*model.adopted_.values()]) - len(gallery))
+    added, frame = model._adapted.added, model._fitted.frame
+    guessed = np.array([*model._pseudo_labelled.values()]) - len(gallery)
+    given = np.setdiff1d(np.arange(len(added)), guessed)
     if len(given) and not model.as_published:
         added = added.subset(given)
         bags = frame.undo(added.descriptors, added.offsets)
@@ -241,14 +257,20 @@ def _built(entry: Entry, adapted: Fields | None, where: str) -> Any:
     return build(replace(entry, adapted=adapted), Estimator, where)
 
 
-def _judgement(old: Fields, where: str) -> tuple[Extent | None, AdaptationReport, AdaptationCheck]:
-    types = {"extent": Extent | None, "report": AdaptationReport, "check": AdaptationCheck}
-    extent, report, check = (build(old[n], t, f"{where}.adapted.{n}") for n, t in types.items())
-    return extent, report, check
+def _judgement(old: Fields, where: str) -> tuple[InlierBounds, AdaptationReport, AdaptationCheck]:
+    types = {"bounds": InlierBounds, "report": AdaptationReport, "check": AdaptationCheck}
+    bounds, report, check = (build(old[n], t, f"{where}.adapted.{n}") for n, t in types.items())
+    return bounds, report, check
 
 
 def _teach(model: Any, rows: Floats, labels: Labels) -> None:
     model._records = model._teach(model._labelled_with(rows, labels, with_batch=False))
 
 
-_UPGRADES = {"names": _names, "prototypes": _prototypes, "zero-shot": _zero_shot, "danbnn": _danbnn}
+_UPGRADES = {
+    "names": _names,
+    "prototypes": _prototypes,
+    "zero-shot": _zero_shot,
+    "danbnn": _danbnn,
+    "relational": _relational,
+}

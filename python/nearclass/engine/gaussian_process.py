@@ -7,6 +7,7 @@ mislead. It takes one small solve, and leaving a label out has a closed form.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -14,7 +15,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints
-from nearclass.engine.kernel import Inputs
+from nearclass.core.statistics import squared_lengths
+from nearclass.engine.labelled import DROPPED, Labelled
+
+DECAY = 0.4  # of the Gaussian kernel, for each root of the number of classes
+
+_LEAST_KEPT = 0.1
 
 # `python -m benchmarks.jobs DATA constants` lowers and raises each.
 NOISE = 0.1  # the variance of a label, where the kernel's is 1
@@ -25,9 +31,71 @@ FLOOR = 0.3  # of an even share: added to each mean, since regression can go bel
 SHARPNESS = 1.6  # the power of the means with few labels a class; with many it is twice that
 SHARPNESS_SPREAD = 0.2  # the deviation of its logarithm, before the labels are seen
 
+CANDIDATES = 1000  # a sample of this many stands for a larger collection
+LEAST_ERROR = 0.02  # a model can be sure of a whole cluster, and wrong
+
 
 @dataclass(frozen=True, eq=False)
-class Process:
+class Inputs:
+    """What a model knows of some items without their labels.
+
+    Attributes:
+        points: Their embeddings, of length 1.
+        coordinates: Their diffusion coordinates in the batch: short for an item unlike it, and
+            of no width if there is no batch.
+        priors: The model's calibrated probabilities, with 0 only for a class that it lacks.
+        known: From 0 to 1: how surely each item is of none of those.
+    """
+
+    points: Floats
+    coordinates: Floats
+    priors: Floats
+    known: Floats
+
+    def __getitem__(self, items: Any) -> "Inputs":
+        return Inputs(*(values[items] for values in vars(self).values()))
+
+    def among(self, labelled: Labelled) -> "Inputs":
+        """Go from the fitted classes to a person's. What a dropped class had is not known.
+
+        A merged class has the larger of its priors: with their sum it would win all unsure items.
+        """
+        priors = np.zeros((len(self.priors), len(labelled.classes) + 1))
+        np.maximum.at(priors.T, labelled.homes, self.priors.T + 1e-300)
+        priors = priors[:, :-1] + 1e-300 * (labelled.homes == DROPPED).all()
+        # Never 0, so that such an item's other classes keep their order.
+        kept = labelled.summed(self.priors).sum(axis=1).clip(_LEAST_KEPT, 1)
+        known = kept * (self.known if labelled.has_new_classes else 1.0)
+        return replace(self, priors=priors / priors.sum(axis=1, keepdims=True), known=known)
+
+    def kernel(self, other: "Inputs", scale: float) -> Floats:
+        # In float64, or a tight collection's distances would be lost to rounding.
+        cosines = np.minimum(self.points.astype(np.float64) @ other.points.T, 1)
+        return self._joined(cosines, self.coordinates @ other.coordinates.T, scale)
+
+    @property
+    def variances(self) -> Floats:
+        return self._joined(np.ones(len(self.points)), squared_lengths(self.coordinates), 0.0)
+
+    def _joined(self, cosines: Floats, diffusion: Floats, scale: float) -> Floats:
+        """Average a Gaussian kernel with the diffusion kernel and the cosine.
+
+        Those two need a batch, which gives the points their centre.
+        """
+        gaussian = np.exp(scale * (cosines - 1))
+        return (gaussian + diffusion + cosines) / 3 if self.coordinates.shape[1] else gaussian
+
+
+def kernel_scale(variance: float, n_classes: int) -> float:
+    """The more classes share the points' `variance`, the less far a label should reach.
+
+    Among fewer than ten, a longer reach would let a labelled class take its neighbours' items.
+    """
+    return DECAY * max(n_classes, 10) ** 0.5 / variance
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess:
     """Labelled `inputs` with their `codes`, and what was fitted to those.
 
     Attributes:
@@ -48,7 +116,7 @@ class Process:
     sharpness: float = 1.0
 
     @classmethod
-    def fit(cls, inputs: Inputs, codes: Ints, scale: float, coverage: float) -> "Process":
+    def fit(cls, inputs: Inputs, codes: Ints, scale: float, coverage: float) -> "GaussianProcess":
         """Fit the weight by generalised least squares, and the rest by leaving one label out."""
         process = cls(inputs, codes, scale, coverage)
         if len(codes) == 0:
@@ -81,10 +149,10 @@ class Process:
     def posterior(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """Return the means, (items, classes), and each item's variance, which its classes share."""
         kernel = inputs.kernel(self.inputs, self.scale)
-        shares = kernel @ self._inverse
+        influence = kernel @ self._inverse
         residuals = self._targets - self._prior_means(self.inputs)
-        means = self._prior_means(inputs) + shares @ residuals
-        return means, inputs.variances - np.einsum("ij,ij->i", shares, kernel)
+        means = self._prior_means(inputs) + influence @ residuals
+        return means, inputs.variances - np.einsum("ij,ij->i", influence, kernel)
 
     def covariance(self, inputs: Inputs) -> Floats:
         kernel = inputs.kernel(self.inputs, self.scale)
@@ -123,3 +191,26 @@ class Process:
     def _inverse(self) -> Floats:
         kernel = self.inputs.kernel(self.inputs, self.scale) + np.diag(self._noise)
         return cho_solve(cho_factor(kernel), np.eye(len(kernel)))
+
+
+def most_informative(covariance: Floats, errors: Floats, n: int, n_asked: int = 0) -> Ints:
+    """Greedily take the item whose label most reduces the others' variance (Cohn 1996).
+
+    Each counts by its chance of being wrong, in `errors`. A choice lowers the variance around it
+    whatever the answer will be, which spreads the choices over the collection. The first `n_asked`
+    items have been chosen already.
+    """
+    covariance, weights = (
+        covariance.astype(np.float32),
+        (errors + LEAST_ERROR).astype(np.float32),
+    )
+    reach = weights @ covariance**2
+    chosen: list[int] = []
+    for turn in range(min(n_asked + n, len(errors))):
+        gains = reach / (covariance.diagonal().clip(0) + NOISE)
+        gains[chosen] = -np.inf
+        chosen.append(best := turn if turn < n_asked else int(gains.argmax()))
+        column = covariance[best] / np.sqrt(covariance[best, best] + np.float32(NOISE))
+        reach += column * (column * (weights @ column**2) - 2 * (weights * column) @ covariance)
+        covariance -= np.outer(column, column)
+    return np.array(chosen[n_asked:], dtype=np.int64)

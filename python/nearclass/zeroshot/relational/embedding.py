@@ -74,14 +74,14 @@ def fit_embedding(
     rho, weight_decay = check_number(rho, "rho"), check_number(weight_decay, "weight_decay")
     max_epochs, tol = check_integer(max_epochs, "max_epochs"), check_number(tol, "tol")
     inputs, outputs = _Span.of(attributes), _Span.of(means)
-    shares = (counts / counts.sum()).astype(np.float32)
+    priors = (counts / counts.sum()).astype(np.float32)
     layers = _first_layers(
         len(inputs.axes), check_integer(n_hidden, "n_hidden"), len(outputs.axes), random_state
     )
     losses: list[float] = []
     for loss in _adam(
         layers,
-        lambda: relational_loss(layers, inputs.points, outputs.points, shares, rho, weight_decay),
+        lambda: relational_loss(layers, inputs.points, outputs.points, priors, rho, weight_decay),
     ):
         losses.append(loss)
         if callback is not None and len(losses) % _EPOCHS_PER_CHECK == 0:
@@ -99,7 +99,7 @@ def relational_loss(
     layers: list[Floats],
     attributes: Floats,
     means: Floats,
-    shares: Floats,
+    priors: Floats,
     rho: float,
     weight_decay: float,
 ) -> tuple[float, list[Floats]]:
@@ -111,8 +111,8 @@ def relational_loss(
     hidden_weights, _, output_weights, _ = layers
     hidden, mapped = _forward(layers, attributes)
     errors = mapped - means
-    loss = float(shares @ (errors**2).sum(axis=1))
-    pull = 2 * shares[:, None] * errors
+    loss = float(priors @ (errors**2).sum(axis=1))
+    pull = 2 * priors[:, None] * errors
     if rho:
         mismatch = _relations(mapped) - _relations(means)
         loss += rho * float((mismatch**2).mean())

@@ -3,17 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Floats, Ints, check_choice
+from nearclass._checks import Floats, Ints, Mask, check_choice
 from nearclass.core.statistics import class_weights
 
 NEUTRAL_GAMMA = {"scaled": 1.0, "shifted": 0.0}
 
 
-def calibrate(
-    distances: Floats, seen: NDArray[np.bool_], gamma: float, *, kind: str = "scaled"
-) -> Floats:
+def calibrate(distances: Floats, seen: Mask, gamma: float, *, kind: str = "scaled") -> Floats:
     """Return (items, classes) `distances` with those to the `seen` classes handicapped.
 
     "scaled" multiplies them by `gamma` (Das and Lee, equation 8); "shifted" adds `gamma` (Chao et
@@ -24,9 +21,7 @@ def calibrate(
     return np.where(seen, distances * gamma if kind == "scaled" else distances + gamma, distances)
 
 
-def choose_gamma(
-    distances: Floats, codes: Ints, seen: NDArray[np.bool_], *, kind: str = "scaled"
-) -> float:
+def choose_gamma(distances: Floats, codes: Ints, seen: Mask, *, kind: str = "scaled") -> float:
     """Return the `gamma` for `calibrate` with the best harmonic mean (equation 10).
 
     `distances` are those of held-out items, of `seen` classes and of others, and `codes` holds
@@ -61,7 +56,7 @@ class Tradeoff:
     unseen: Floats
 
     @classmethod
-    def of(cls, distances: Floats, codes: Ints, seen: NDArray[np.bool_]) -> "Tradeoff":
+    def of(cls, distances: Floats, codes: Ints, seen: Mask) -> "Tradeoff":
         items = np.arange(len(codes))
         best_seen = np.where(seen, distances, np.inf).argmin(axis=1)
         best_unseen = np.where(seen, np.inf, distances).argmin(axis=1)

@@ -5,18 +5,10 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
-from nearclass._checks import Floats, Ints, Labels, check_choice, check_integer, check_number
-from nearclass.core.estimator import (
-    Can,
-    Records,
-    declare,
-    from_adapt,
-    from_fit,
-    from_latest,
-)
+from nearclass._checks import Floats, Ints, Labels, Mask, check_choice, check_integer, check_number
+from nearclass.core.estimator import Can, Records, declare, from_adapt, from_fit, from_latest
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import (
@@ -25,17 +17,17 @@ from nearclass.core.statistics import (
     root_mean_square,
     squared_distances,
 )
+from nearclass.trust.calibration import fit_temperature
 from nearclass.trust.check import AdaptationCheck, check_adaptation
-from nearclass.trust.temperature import fit_temperature
-from nearclass.zeroshot.base import AttributeClassifier, AttributeFit, ClassTable, can_validate
-from nearclass.zeroshot.calibration import NEUTRAL_GAMMA, calibrate, choose_gamma
-from nearclass.zeroshot.correspondence import (
+from nearclass.zeroshot.base import AttributeClassifier, AttributeFit, ClassTable
+from nearclass.zeroshot.holdout import Holdout, can_validate, holdouts
+from nearclass.zeroshot.relational.calibration import NEUTRAL_GAMMA, calibrate, choose_gamma
+from nearclass.zeroshot.relational.correspondence import (
     conditional_gradient,
     move_descriptors,
     solve_correspondence,
 )
-from nearclass.zeroshot.embedding import Embedding, fit_embedding
-from nearclass.zeroshot.holdout import Holdout, holdouts
+from nearclass.zeroshot.relational.embedding import Embedding, fit_embedding
 
 _STEP_CHOICES = (1, 2, 4, 8)
 
@@ -67,7 +59,7 @@ class MovedDescriptors:
     fitted=RelationalFit,
     adapted=MovedDescriptors,
     method="relational",
-    can=Can.ZERO_SHOT | Can.CHECK | Can.HOLD_LABELS,
+    can=Can.CHECK | Can.HOLD_LABELS,
     caveat="This method takes every item to be of an unseen class; zero-shot does not",
 )
 class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
@@ -94,20 +86,18 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
     Attributes:
         embedding_: The network f.
         prototypes_: Each descriptor's place in feature space.
-        gamma_, n_steps_: The values in use. An automatic `gamma_` changes on adapting.
+        gamma_: The handicap in use. An automatic one changes on adapting.
+        n_steps_: The steps in use.
         duality_gap_: How far the last `adapt` may be from equation 7's optimum.
         check_: What the last `adapt` did to its batch's predictions.
     """
 
     _keeps_descriptors = True
+    _owners = from_fit("table.owners")
 
     embedding_ = from_fit("embedding")
-    feature_scale_ = from_fit("feature_scale")
-    fitted_gamma_ = from_fit("gamma")
-    adapted_gamma_ = from_fit("adapted_gamma")
     n_steps_ = from_fit("n_steps")
     temperature_ = from_fit("temperature")
-    held_out_distance_ = from_fit("held_out_distance")
     prototypes_ = from_latest("prototypes")
     gamma_ = from_latest("gamma")
     duality_gap_ = from_adapt("duality_gap")
@@ -159,7 +149,7 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         if not can_validate(layout.classes[table.seen]):
             return fitted
         split = holdouts(codes, np.random.default_rng(self.random_state))[0]
-        return self._rehearsed(fitted, X, codes, split)
+        return self._validated(fitted, X, codes, split)
 
     def _first_gamma(self) -> float:
         neutral = NEUTRAL_GAMMA[check_choice(self.calibration, "calibration", NEUTRAL_GAMMA)]
@@ -189,7 +179,7 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
             random_state=self.random_state,
         )
 
-    def _rehearsed(
+    def _validated(
         self, fitted: RelationalFit, X: Floats, codes: Ints, split: Holdout
     ) -> RelationalFit:
         """Run the whole method with some seen classes playing the unseen, to set what is "auto"."""
@@ -201,7 +191,7 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         images, truth = X[split.test], split.test_codes
         distances = _class_distances(images, prototypes, owners)
         if "auto" in (self.gamma, self.n_steps):
-            n_steps, adapted = self._rehearse_adapting(fitted, images, prototypes, owners, split)
+            n_steps, adapted = self._validate_adapting(fitted, images, prototypes, owners, split)
             fitted = replace(fitted, n_steps=n_steps)
         if self.gamma == "auto":
             fitted = replace(
@@ -216,7 +206,7 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
             held_out_distance=float(distances.min(axis=1).mean()),
         )
 
-    def _rehearse_adapting(
+    def _validate_adapting(
         self,
         fitted: RelationalFit,
         images: Floats,
@@ -248,15 +238,15 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         return (best if self.n_steps == "auto" else fitted.n_steps), distances[best]
 
     def _adapt(self, X: Floats, codes: Ints) -> MovedDescriptors:
-        fitted, moving = self._fitted, ~self.seen_[self.owners_]
+        fitted, moving = self._fitted, ~self.seen_[self._owners]
         novel = (codes == UNLABELLED) | ~self.seen_[codes]
         prototypes, gamma, gap = fitted.prototypes.copy(), fitted.gamma, 0.0
         if moving.any() and novel.any():
             prototypes[moving], gap = self._move(X[novel], codes[novel], moving)
             gamma = fitted.adapted_gamma
-        distances = _class_distances(X, fitted.prototypes, self.owners_)
+        distances = _class_distances(X, fitted.prototypes, self._owners)
         before = self._calibrated_scores(distances, fitted.gamma)
-        after = self._calibrated_scores(_class_distances(X, prototypes, self.owners_), gamma)
+        after = self._calibrated_scores(_class_distances(X, prototypes, self._owners), gamma)
         reference = fitted.held_out_distance
         check = check_adaptation(
             softmax(before / fitted.temperature, axis=1),
@@ -277,12 +267,12 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         places = {row.astype("f4").tobytes(): n for n, row in enumerate(self._taught_items()[0])}
         return np.array([places.get(row.astype("f4").tobytes(), UNLABELLED) for row in X], int)
 
-    def _move(self, images: Floats, codes: Ints, moving: NDArray[np.bool_]) -> tuple[Floats, float]:
+    def _move(self, images: Floats, codes: Ints, moving: Mask) -> tuple[Floats, float]:
         """Return the `moving` descriptors' new places, and the solver's duality gap."""
-        descriptors, owners = self._fitted.prototypes[moving], self.owners_[moving]
+        descriptors, owners = self._fitted.prototypes[moving], self._owners[moving]
         found = solve_correspondence(
-            descriptors / self.feature_scale_,
-            images / np.float64(self.feature_scale_),
+            descriptors / self._fitted.feature_scale,
+            images / np.float64(self._fitted.feature_scale),
             groups=owners,
             group_weight=self.group_weight,
             n_steps=self.n_steps_,
@@ -298,7 +288,7 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         )
 
     def _scores(self, X: Floats) -> Floats:
-        distances = _class_distances(X, self.prototypes_, self.owners_)
+        distances = _class_distances(X, self.prototypes_, self._owners)
         return self._calibrated_scores(distances, self.gamma_)
 
     def _calibrated_scores(self, distances: Floats, gamma: float) -> Floats:

@@ -1,8 +1,9 @@
-"""Format 1 to format 2. Both are frozen, so this reads nothing from today's classes.
+"""Format 1 to format 7. Both are frozen, so this reads nothing from today's classes.
 
 Format 1 listed each estimator's attributes, in which `adapt` had overwritten what `fit` learnt.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,11 +12,11 @@ import numpy as np
 from nearclass.store.values import Entry, Fields, Instance, check_fields
 
 State = dict[str, Any]
-Records = tuple[Fields, Fields | None]
+Both = tuple[Fields, Fields | None]  # the fitted record, and any adapted one
 
 
 def upgrade(value: Any, where: str = "model") -> Any:
-    """Return a value of format 1 as format 2 would store it."""
+    """Return a value of format 1 as format 7 would store it."""
     if isinstance(value, (Entry, Fields)):
         raise ValueError(f"{where} is not written in format 1")
     if type(value) is list:
@@ -23,9 +24,9 @@ def upgrade(value: Any, where: str = "model") -> Any:
     if not isinstance(value, Instance):
         return value
     state = {name: upgrade(part, f"{where}.{name}") for name, part in value.state.items()}
-    if value.name in _RECORDS:
-        check_fields(state, _RECORDS[value.name].split(), where)
-        return Fields(state)
+    later = _LATER.get(value.name, {})
+    if value.name in _RECORDS.split():
+        return Fields(later | state)
     if value.name not in _ESTIMATORS:
         raise ValueError(f"it names {value.name!r}, which is not a class of this version")
     old = _ESTIMATORS[value.name]
@@ -33,11 +34,11 @@ def upgrade(value: Any, where: str = "model") -> Any:
     present = [name for name in old.optional.split() if name in state]
     check_fields(state, parameters + is_fitted * (old.fitted.split() + present), where)
     records = old.to_records(state) if is_fitted else (None, None)
-    return Entry(old.tag, {name: state[name] for name in parameters}, *records)
+    return Entry(old.tag, later | {name: state[name] for name in parameters}, *records)
 
 
 def _same(state: State, names: str) -> Fields:
-    """Take the attributes that format 2 has as fields, less their underscore."""
+    """Take the attributes that format 7 has as fields, less their underscore."""
     return Fields({name: state[f"{name}_"] for name in names.split()})
 
 
@@ -46,6 +47,7 @@ def _fit(state: State, same: str, **fields: Any) -> Fields:
         classes=state["classes_"],
         n_features=state["n_features_in_"],
         feature_names=state.get("feature_names_in_"),
+        roles={},
     )
     if "seen_" in state:
         fields["table"] = _same(state, "seen attributes owners")
@@ -72,12 +74,12 @@ def _gallery(state: State) -> tuple[Fields, Fields]:
     return _fit(state, "frame temperature source_distance", gallery=source), change
 
 
-def _nbnn(state: State) -> Records:
+def _nbnn(state: State) -> Both:
     fitted, change = _gallery(state)
     return fitted, change if len(change["added"]["codes"]) else None
 
 
-def _i2cdml(state: State) -> Records:
+def _i2cdml(state: State) -> Both:
     fitted, change = _nbnn(state)
     return (
         Fields(fitted, metrics=state["source_metrics_"], n_iter=state["n_iter_"]),
@@ -85,7 +87,7 @@ def _i2cdml(state: State) -> Records:
     )
 
 
-def _danbnn(state: State) -> Records:
+def _danbnn(state: State) -> Both:
     (fitted, change), metrics = _gallery(state), state["metrics_"]
     identity = np.broadcast_to(np.eye(metrics.shape[1], dtype=np.float32), metrics.shape).copy()
     fitted.update(
@@ -95,27 +97,50 @@ def _danbnn(state: State) -> Records:
     if not _is_adapted(state, "check_", has_moved):
         return fitted, None
     history = [Fields(summary) for summary in state["history_"]]
-    return fitted, Fields(
-        change, **_same(state, "metrics temperature adopted check"), history=history
-    )
+    change.update(_same(state, "metrics temperature adopted check"))
+    return fitted, Fields(change, history=history, consensus=None)
 
 
-def _prototypes(state: State, same: str) -> Records:
+def _moved_prototypes(state: State, same: str) -> Both:
     before, after = state["fitted_prototypes_"], state["prototypes_"]
-    fitted = _fit(
-        state,
-        f"whitening spread held_out_distance step {same}",
-        prototypes=before,
-        temperature=state["fitted_temperature_"],
-    )
+    fitted = _fit(state, f"whitening spread held_out_distance step {same}", extent=None)
+    fitted.update(prototypes=before, temperature=state["fitted_temperature_"])
     has_moved = not np.array_equal(before["points"], after["points"])
     if not _is_adapted(state, "adaptation_ check_", has_moved):
         return fitted, None
     moved = _same(state, "prototypes shift temperature check")
-    return fitted, Fields(moved, report=state["adaptation_"])
+    return fitted, Fields(moved, report=state["adaptation_"], extent=None)
 
 
-def _relational(state: State) -> Records:
+def _prototypes(state: State) -> Both:
+    fitted, adapted = _moved_prototypes(state, "linear_means linear_spread")
+    fitted["scaling"] = Fields(offset=None, weights=None, unit=False)
+    fitted["source"] = _sigma_points(fitted["whitening"], fitted["linear_means"])
+    return Fields(fitted, held_out_accuracy=math.nan), adapted and Fields(adapted, batch=None)
+
+
+def _sigma_points(whitening: Fields, means: Any) -> Fields:
+    """State the whitened class `means` and their shared covariance as rows, since none were kept.
+
+    Each class's mean, and a pair of points on each axis, have exactly those moments (Julier and
+    Uhlmann 1997).
+    """
+    axes, variances, weights = whitening["axes"], whitening["variances"], whitening["weights"]
+    floor = whitening["recipe"]["shrinkage"] * variances.sum() / len(axes) + 1e-20
+    gains = np.sqrt(floor / (variances + floor))
+    is_rotated = len(gains) == len(axes)
+    means = (
+        means / gains @ axes.T if is_rotated else means + means @ axes * (1 / gains - 1) @ axes.T
+    )
+    owners = np.arange(len(variances)) % len(means)
+    codes = np.concatenate([np.arange(len(means)), owners, owners])
+    steps = (axes * np.sqrt(len(codes) * variances / 2)).T
+    rows = np.vstack([means, means[owners] + steps, means[owners] - steps])
+    rows = whitening["centre"] + rows / np.where(weights > 0, weights, np.inf)
+    return Fields(rows=rows, codes=codes, added=np.zeros(len(codes), dtype=bool))
+
+
+def _relational(state: State) -> Both:
     hidden_weights, hidden_bias, output_weights, output_bias = state["embedding_"]["layers"]
     hidden = np.maximum(state["attributes_"] @ hidden_weights + hidden_bias, 0)
     placed, now = hidden @ output_weights + output_bias, state["prototypes_"]
@@ -132,7 +157,7 @@ def _relational(state: State) -> Records:
     return fitted, _same(state, "prototypes gamma duality_gap check") if is_adapted else None
 
 
-def _attribute_baseline(state: State, same: str = "") -> Records:
+def _attribute_baseline(state: State, same: str = "") -> Both:
     return _fit(state, f"centre feature_scale attribute_scale weights {same}"), None
 
 
@@ -144,19 +169,19 @@ def _references(state: State) -> Fields:
     return Fields(rows=state["references_"], codes=state["reference_codes_"])
 
 
-def _neighbour(state: State) -> Records:
+def _neighbour(state: State) -> Both:
     is_adapted = len(state["references_"]) > len(state["source_"])
     return _source_rows(state), _references(state) if is_adapted else None
 
 
-def _projected(state: State) -> Records:
+def _projected(state: State) -> Both:
     is_adapted, moments = state["projection_"] is not None, _same(state, "mean scale")
     adapted = Fields(_references(state), **moments, projection=state["projection_"])
     fitted = Fields(_source_rows(state), **moments, moments_are_targets=is_adapted)
     return fitted, adapted if is_adapted else None
 
 
-def _svm(state: State) -> Records:
+def _svm(state: State) -> Both:
     """Labelled target rows that did not become support vectors had no effect."""
     machine = _same(state, "support_vectors dual_coef intercept")
     source = {row.tobytes() for row in state["source_"]}
@@ -165,7 +190,7 @@ def _svm(state: State) -> Records:
     return Fields(_source_rows(state), machine=None), machine
 
 
-def _match(state: State) -> Records:
+def _match(state: State) -> Both:
     def first(n_images: int) -> Fields:
         offsets = state["offsets_"][: n_images + 1]
         return Fields(
@@ -180,14 +205,14 @@ def _match(state: State) -> Records:
     return _fit(state, "", references=first(n_source)), adapted
 
 
-def _bow(state: State) -> Records:
+def _bow(state: State) -> Both:
     """Nothing tells whose vocabulary was kept, so it is taken for a target's."""
     bags = {"descriptors": state["source_"], "offsets": state["source_offsets_"]}
     fitted = _fit(state, "", **bags, codes=state["source_codes_"], parts=None)
     return fitted, _same(state, "vocabulary classifier")
 
 
-class _Estimator(NamedTuple):
+class _OldClass(NamedTuple):
     tag: str
     parameters: str
     fitted: str = ""
@@ -196,10 +221,10 @@ class _Estimator(NamedTuple):
 
 
 def _classifier(
-    tag: str, parameters: str, fitted: str, to_records: Callable[[State], Records], marks: str = ""
-) -> _Estimator:
+    tag: str, parameters: str, fitted: str, to_records: Callable[[State], Both], marks: str = ""
+) -> _OldClass:
     fitted = f"n_features_in_ classes_ temperature_ {fitted}"
-    return _Estimator(tag, parameters, fitted, to_records, f"feature_names_in_ {marks}")
+    return _OldClass(tag, parameters, fitted, to_records, f"feature_names_in_ {marks}")
 
 
 _GALLERY = "frame_ gallery_ source_codes_ source_distance_"
@@ -232,14 +257,14 @@ _ESTIMATORS = {
         "prototypes",
         "shrinkage normalize step random_state",
         f"{_PROTOTYPES} linear_means_ linear_spread_",
-        lambda state: _prototypes(state, "linear_means linear_spread"),
+        _prototypes,
         "adaptation_ check_",
     ),
     "zeroshot.ZeroShotClassifier": _classifier(
         "zero-shot",
         "class_attributes shrinkage normalize ridge handicap step random_state",
         f"{_TABLE} {_PROTOTYPES} seen_means_ settings_ rehearsed_gain_",
-        lambda state: _prototypes(state, "seen_means settings rehearsed_gain"),
+        lambda state: _moved_prototypes(state, "seen_means settings rehearsed_gain"),
         "adaptation_ check_",
     ),
     "zeroshot.RelationalZSL": _classifier(
@@ -297,40 +322,40 @@ _ESTIMATORS = {
         "source_ source_offsets_ source_codes_ vocabulary_ classifier_",
         _bow,
     ),
-    "baselines.VisualWords": _Estimator(
+    "baselines.VisualWords": _OldClass(
         "visual-words",
         "n_words random_state",
         "n_features_in_ words_",
         lambda state: (Fields(centres=state["words_"]), None),
     ),
-    "features.ImageClassifier": _Estimator(
+    "features.ImageClassifier": _OldClass(
         "image-classifier",
         "extractor classifier",
         "extractor_ classifier_",
         lambda state: (_same(state, "extractor classifier"), None),
     ),
-    "features.DeepFeatures": _Estimator(
+    "features.DeepFeatures": _OldClass(
         "deep-features",
         "model output device cache",
         "revision_",
-        lambda state: (_same(state, "revision"), None),
+        lambda old: (Fields(revision=old["revision_"], projected=False, any_pooler=True), None),
     ),
-    "features.RootSIFT": _Estimator("rootsift", "width threshold max_points cache"),
-    "features.SURF": _Estimator(
-        "surf", "width threshold n_octaves max_points margin upright cache"
-    ),
+    "features.RootSIFT": _OldClass("rootsift", "width threshold max_points cache"),
+    "features.SURF": _OldClass("surf", "width threshold n_octaves max_points margin upright cache"),
 }
-_RECORDS = {
-    "_gallery.Gallery": "descriptors offsets codes n_classes",
-    "nbnn.Frame": "centre scale axes",
-    "prototypes.AdaptationReport": "classes shares moves step reason",
-    "prototypes.Prototypes": "points offsets inertia",
-    "prototypes.Recipe": "standardize shrinkage normalize",
-    "prototypes.Shift": "translation scale",
-    "prototypes.Whitening": "recipe centre weights axes variances",
-    "trust.AdaptationCheck": "domain_gap changed overturned collapsed probably_hurt",
-    "zeroshot.Confusion": "on_seen on_unseen noise",
-    "zeroshot.Embedding": "layers losses",
-    "zeroshot.Regression": "standardize locality ridge",
-    "zeroshot.Settings": "regression handicap unseen_inertia confusion",
+_RECORDS = (
+    "_gallery.Gallery nbnn.Frame trust.AdaptationCheck prototypes.AdaptationReport "
+    "prototypes.Prototypes prototypes.Recipe prototypes.Shift prototypes.Whitening "
+    "zeroshot.Confusion zeroshot.Embedding zeroshot.Regression zeroshot.Settings"
+)
+# The parameters and fields that came later, at the values that change nothing.
+_LATER: dict[str, State] = {
+    "nbnn.DANBNN": {"as_published": False},
+    "features.DeepFeatures": {"precision": "float32"},
+    "trust.AdaptationCheck": {
+        "estimated_accuracy": math.nan,
+        "stayed_put": False,
+        "stray_rows": (),
+    },
+    "zeroshot.Settings": {"pooling": None, "credence": 1.0},
 }

@@ -1,0 +1,1 @@
+"""Das and Lee's method (2019): relational matching, adaptation and calibration."""
