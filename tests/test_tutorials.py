@@ -4,8 +4,8 @@ import csv
 import re
 import shlex
 import shutil
-from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import openpyxl
@@ -18,7 +18,6 @@ from toy_images import PATTERNS, write_domain, write_network
 from toy_models import ATTRIBUTES, toy_rows
 from toy_names import write_clip
 
-PARTS = "baselines evaluation features io kernels photos trust zeroshot"
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -46,7 +45,7 @@ def answer_everything(start, *_):
 
 def follow(page, stand_ins=()):
     """Run a page's commands and Python; return the labels that each of the two arrived at."""
-    text, names = (DOCS / page).read_text(encoding="utf-8"), {}
+    text, names = (DOCS / "tutorials" / page).read_text(encoding="utf-8"), {}
     for network, stand_in in stand_ins:
         text = text.replace(network, stand_in)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
@@ -72,7 +71,7 @@ def test_the_names_tutorial(monkeypatch):
     Path("classes.csv").write_text("class,description\nglass,a jar\npaper,a box\nmetal,a can\n")
     monkeypatch.setattr("nearclass.photos.reviewing.serve", answer_everything)
     stand_ins = [(DEFAULT_TEXT_MODEL, network), (DEFAULT_MODEL, second)]
-    from_commands, from_python = follow("tutorial-names.md", stand_ins)
+    from_commands, from_python = follow("names.md", stand_ins)
     assert from_commands == from_python
     assert from_python[1] == "metal"
     for folder in ("sorted", "sorted-again"):
@@ -88,7 +87,7 @@ def test_the_photo_tutorial(monkeypatch):
     Path("camera").mkdir()
     for n, path in enumerate(nc.io.list_images(write_domain(Path("checked"), 2, seed=1)).paths):
         shutil.copy(path, f"camera/IMG_{n:04}.jpg")
-    from_commands, from_python = follow("tutorial-photos.md")
+    from_commands, from_python = follow("photos.md")
     assert from_commands == from_python == np.repeat(PATTERNS, 2).tolist()
     assert Path("votes.png").is_file()
     assert Path("report/index.html").is_file()
@@ -113,13 +112,26 @@ def test_the_zero_shot_tutorial():
     write("embeddings.csv", *toy_rows(0))
     write("checked.csv", *toy_rows(1, n_classes=10))
     write("new.csv", toy_rows(1, n_classes=10)[0])
-    from_commands, from_python = follow("tutorial-zero-shot.md")
+    from_commands, from_python = follow("zero-shot.md")
     assert from_commands == from_python
     assert {"Polar Bear", "Zebra"} <= set(from_python)
 
 
-@pytest.mark.parametrize("part", ["", *(f".{name}" for name in PARTS.split())])
-def test_the_reference_has_every_public_name(part):
-    reference = (DOCS / "reference.md").read_text(encoding="utf-8")
-    names = import_module(f"nearclass{part}").__all__
-    assert [name for name in names if not re.search(rf"`(nc\.)?{name}\b", reference)] == []
+def public_objects(module):
+    """Map each public path to its object. `nc.io` is public too, though `__all__` omits it."""
+    found = {}
+    for name in [*module.__all__, *(["io"] if module is nc else [])]:
+        if isinstance(value := getattr(module, name), ModuleType):
+            found |= public_objects(value)
+        else:
+            found[f"{module.__name__}.{name}"] = value
+    return found
+
+
+def test_the_reference_has_every_public_name_and_no_other():
+    page = (DOCS / "reference/python.md").read_text(encoding="utf-8")
+    listed, public = re.findall(r"^::: (\S+)$", page, re.MULTILINE), public_objects(nc)
+    assert set(listed) - set(public) == set()
+    shown = [public[path] for path in listed]  # an object with two paths needs only one
+    assert [path for path, value in public.items() if value not in shown] == []
+    assert [path for path in listed if not public[path].__doc__] == []
