@@ -79,6 +79,13 @@ def test_vectors_may_come_first(folder, name):
     np.testing.assert_array_equal(read_features(folder / name).features, X)
 
 
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("heading", ["id", "index", "centroid"])
+def test_vectors_under_a_heading_like_an_ids_are_the_features(folder, name, heading):
+    TABLES[name](folder / name, {heading: X.tolist(), "label": CLASSES})
+    np.testing.assert_array_equal(read_features(folder / name).features, X)
+
+
 @pytest.mark.parametrize("name", ARRAYS)
 @given(names=st.sampled_from([("X", "y"), ("FEATURES", "Labels"), ("x_train", "y_train")]))
 def test_any_file_of_arrays_gives_the_same_data(folder, name, names):

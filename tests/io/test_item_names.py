@@ -6,8 +6,8 @@ import re
 import pytest
 
 from nearclass.io import FeatureSet, list_images, match_labels, read_features
-from nearclass.io.label_files import labels_in
-from nearclass.io.options import Options
+from nearclass.io.data import Options
+from nearclass.io.readers import labels_in
 
 NAMES = ["IMG 1.JPG", "IMG_2.JPG", "IMG_3.JPG", "IMG_4.JPG"]
 LABELS = ["bike", "mug", "bike", "mug"]

@@ -1,16 +1,13 @@
 """Reading folders, images, tables and files of arrays."""
 
 from nearclass.io.arrays.matlab import read_mat
-from nearclass.io.attribute_files import read_attributes
 from nearclass.io.bag_files import open_bags, write_bags
-from nearclass.io.class_names import read_names
 from nearclass.io.data import FeatureSet
-from nearclass.io.feature_files import read_features
 from nearclass.io.folders import ImageFolder, list_images
 from nearclass.io.images import UnusableImageError, read_image
 from nearclass.io.joins import match_columns, match_labels
-from nearclass.io.label_files import read_labels
 from nearclass.io.names import match_names
+from nearclass.io.readers import read_attributes, read_features, read_labels, read_names
 from nearclass.io.xlsa import ZeroShotData, read_xlsa
 
 __all__ = [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearclass._checks import Floats, as_matrix
-from nearclass.io.atomic import AnyPath, atomic_write
+from nearclass.io.outputs import AnyPath, atomic_write
 
 # The file is the mark, the float32 rows, the int64 offsets of the images, and the footer. The
 # counts come last, so that bags can be written as they arrive.

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from nearclass._checks import check_choice, some_of
-from nearclass.io.atomic import AnyPath
 from nearclass.io.headings import words
 from nearclass.io.names import loose
+from nearclass.io.outputs import AnyPath
 
 RAW_SUFFIXES = frozenset(
     {".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf"}
@@ -107,7 +107,10 @@ def _check_depth(folders: list[list[str]], root: Path) -> None:
 
 
 def list_images(folder: AnyPath, *, class_folder: str | None = None) -> ImageFolder:
-    """Find the images under `folder`, leaving out hidden files and what systems leave behind."""
+    """Find the images under `folder`, leaving out hidden files and what systems leave behind.
+
+    `class_folder`, "outer" or "inner", says which are the classes where folders hold folders.
+    """
     root = Path(folder)
     # macOS spells accents as separate characters; other systems do not.
     named = sorted(
@@ -116,7 +119,9 @@ def list_images(folder: AnyPath, *, class_folder: str | None = None) -> ImageFol
     )
     found = ImageFolder(root, [], [], [], class_folder)
     for parts, path in named:
-        if path.suffix.lower() in IMAGE_SUFFIXES and _is_file_or_gone(path):
+        # A broken link is an unusable image. A pipe is none, and opening it would wait for ever.
+        is_file_or_gone = os.path.isfile(path) or not os.path.exists(path)  # noqa: PTH110, PTH113 (never raise)
+        if path.suffix.lower() in IMAGE_SUFFIXES and is_file_or_gone:
             found.paths.append(path)
             found.items.append("/".join(parts))
         else:
@@ -138,8 +143,3 @@ def _visible_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         except PermissionError:
             inside = []
         yield from inside or [path]
-
-
-def _is_file_or_gone(path: Path) -> bool:
-    """A broken link is an unusable image. A pipe is none, and opening it would wait for ever."""
-    return os.path.isfile(path) or not os.path.exists(path)  # noqa: PTH110, PTH113 (never raise)

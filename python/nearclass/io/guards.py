@@ -28,13 +28,12 @@ class RefusalError(ValueError):
     """An error of ours that already names the file."""
 
 
-def unpacking_limit(path: Path, ceiling: int) -> int:
-    return min(max(_ALWAYS_UNPACKED, _MAX_EXPANSION * path.stat().st_size), ceiling)
-
-
-def check_size(path: Path, n_bytes: int, ceiling: int, what: str = "its content") -> None:
+def check_size(
+    path: Path, n_bytes: int, ceiling: int = MAX_ARRAY_BYTES, what: str = "its content"
+) -> None:
     """Refuse what would take `n_bytes` once it is read."""
-    if n_bytes > (limit := unpacking_limit(path, ceiling)):
+    limit = min(max(_ALWAYS_UNPACKED, _MAX_EXPANSION * path.stat().st_size), ceiling)
+    if n_bytes > limit:
         remedy = "split it" if limit == ceiling else "save it dense and uncompressed, or split it"
         raise RefusalError(
             f"{path} is too large: {what} takes at least {n_bytes / GIB:,.1f} GiB, past the limit "

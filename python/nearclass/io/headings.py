@@ -23,11 +23,19 @@ CLASS_NAMES = _listed("class classes label labels category classname name names"
 DESCRIPTIONS = _listed("description prompt caption text synonym")
 SPLITS = _listed("split set subset partition fold kfold istrain isvalid istest")
 DATES = _listed("date datetime timestamp createdat updatedat")
+FROM_A_MODEL = _listed("second_guess confidence learnt")  # in tables that are no random sample
 # These say where an item came from, or remark on it. They are its class only if an option says so.
 REMARKS = _listed(
     "domain site source camera device batch dataset location user subject annotator notes note "
     "comment comments width height"
 )
+
+# These name arrays, and keep their underscores.
+LABEL_ARRAYS = _listed("y labels label gnd target targets class arr_1")
+ITEM_ARRAYS = _listed("items item paths files filenames image_files ids names") + NAMES
+ITEM_ARRAYS += _listed("file_names image_names image_ids id image_paths images")
+ATTRIBUTE_ARRAYS = _listed("attributes att class_attributes")
+CLASS_ARRAYS = _listed("classes class_names names allclasses_names labels")
 
 
 def words(heading: str) -> list[str]:

@@ -7,13 +7,16 @@ import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
-from nearclass.io.csv_output import as_read_back
-from nearclass.io.file_names import folded
 from nearclass.io.folders import SPLIT
-from nearclass.io.tables.exports import paths_behind
+from nearclass.io.names import as_read_back, folded
 
 _ABSOLUTE = re.compile(r"/|\w+:/")
+# Label Studio's addresses.
+_UPLOADED = re.compile(r".*/upload/\d+/([^/]+)")
+_PREFIXED = re.compile(r"(?:.*/)?(?:upload/\d+|images(?:/\d+)?)/[0-9a-f]{8}-([^/]+)")
+_SERVED = re.compile(r".*/data/local-files/?\?d=(.+)")
 
 
 class ItemIndex:
@@ -43,7 +46,7 @@ class ItemIndex:
         if exact := self._exact.get(name):
             return exact, ""
         written, whole, tails = self._alike
-        for path in map(_as_path, paths_behind(name)):
+        for path in map(_as_path, _paths_behind(name)):
             exact = written.get(name) or self._exact.get(path)
             if alike := exact or whole.get(_folded(path)) or tails.get(_folded(path)):
                 return alike, ""
@@ -82,6 +85,14 @@ def is_home(home: str, root: Path, is_only: bool) -> bool:
         if is_foreign and own != here and is_only and not SPLIT.fullmatch(name.lower()):
             return True
     return False
+
+
+def _paths_behind(address: str) -> list[str]:
+    """Undo the address under which Label Studio serves a file. An upload has two names."""
+    if served := _SERVED.fullmatch(address):
+        return [f"/{unquote(served[1])}"]
+    stored, given = (form.fullmatch(address.replace("\\", "/")) for form in (_UPLOADED, _PREFIXED))
+    return [unquote(stored[1]) if stored else address, *([unquote(given[1])] if given else [])]
 
 
 def _as_path(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,15 +12,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearclass.core.extras import MissingExtraError, require
-from nearclass.io import jpeg, pixels, raw
+from nearclass.io import pixels
 from nearclass.io.guards import MAX_IMAGE_BYTES, MAX_PIXELS
-from nearclass.io.pixels import Decoded, UnusableImageError, check_dimensions
+from nearclass.io.pixels import ORIENTATION, Decoded, UnusableImageError, check_dimensions
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
-_ORIENTATION = 0x0112  # its tag in EXIF and TIFF
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]|\Z")  # the others occur inside a scan
+_RAW_SIGNATURE = re.compile(
+    rb"FUJIFILM|IIR[OS]|MMOR|IIU\0|FOVb|\0MRM|.{4}ftypcrx|.{6}HEAPCCDR|(II|MM).{6}(CR\x02|IIII)",
+    re.DOTALL,
+)
+_LEAST_PREVIEW = 640  # pixels on the long side; anything smaller is a thumbnail
 _pillow_limit_lock = threading.Lock()
 
 
@@ -30,6 +36,9 @@ def read_image(source: Any, *, min_side: int | None = None) -> "Image":
         source: A path, a file's bytes, an open file, a Pillow image, or an array or tensor with
             the channels first or last.
         min_side: Lets a large JPEG be decoded at a fraction of its size, but no smaller than this.
+
+    Raises:
+        UnusableImageError: If it is damaged, too large or in another format.
     """
     if not isinstance(picture := decode(source, min_side), Decoded):
         return picture
@@ -46,14 +55,16 @@ def decode(source: Any, min_side: int | None = None) -> "Decoded | Image":
         return source if isinstance(source, Decoded) else pixels.of_array(source)
     with _naming_damage():
         if not isinstance(source, bytes):
-            image, orientation = source.copy(), source.getexif().get(_ORIENTATION)
-        elif raw.is_raw(source):
-            found, orientation = raw.picture_in(source)
+            image, orientation = source.copy(), source.getexif().get(ORIENTATION)
+        elif _is_raw(source):
+            found, orientation = _raw_picture(source)
             image = _load(found, min_side) if isinstance(found, bytes) else pillow.fromarray(found)
         elif deep := pixels.beyond_pillow(source):
             return deep
         else:
-            orientation = _orientation(image := _load(source, min_side))
+            image, orientation = _load(source, min_side), None
+            with suppress(Exception):  # viewers show an image whose EXIF block is damaged
+                orientation = image.getexif().get(ORIENTATION)
         if not image.mode.startswith(("I", "F")):
             return _as_shown(image, orientation)
         values, key = np.asarray(image), image.info.get("transparency")
@@ -105,7 +116,7 @@ def _load(content: bytes, min_side: int | None, may_lack_end: bool = True) -> "I
             image.load()
     except OSError:
         is_open = may_lack_end and image.format in ("JPEG", "MPO")
-        endings = jpeg.endings(content, len(image.getbands())) if is_open else ()
+        endings = _jpeg_endings(content, len(image.getbands())) if is_open else ()
         both = [_load(ended, min_side, may_lack_end=False) for ended in endings]
         if not both or both[0].tobytes() != both[1].tobytes():
             raise
@@ -120,8 +131,7 @@ def _open(content: bytes) -> "Image":
     if not content:
         raise UnusableImageError("empty file")
     Image.init()
-    is_heif = content[4:8] == b"ftyp" and b"avi" not in content[8:32]
-    if is_heif:
+    if content[4:8] == b"ftyp" and b"avi" not in content[8:32]:
         return require("pillow_heif", "images").HeifImageFile(io.BytesIO(content))
     for name in filter(Image.OPEN.__contains__, _FORMATS):
         opener, recognises = Image.OPEN[name]
@@ -147,12 +157,6 @@ def _allowing(n_pixels: int) -> Iterator[None]:
     yield
 
 
-def _orientation(image: "Image") -> Any:
-    with suppress(Exception):  # viewers show an image whose EXIF block is damaged
-        return image.getexif().get(_ORIENTATION)
-    return None
-
-
 def _as_shown(image: "Image", orientation: Any) -> "Image":
     from PIL import Image, ImageCms
 
@@ -162,7 +166,7 @@ def _as_shown(image: "Image", orientation: Any) -> "Image":
     own_mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK", "LAB": "LAB"}.get(image.mode, "RGB")
     image = image if image.mode == own_mode else image.convert(own_mode)
     if profile:
-        with suppress(Exception):  # likewise for a damaged or unsuitable colour profile
+        with suppress(Exception):  # viewers ignore a damaged or unsuitable colour profile
             standard = ImageCms.createProfile("sRGB")
             converted = ImageCms.profileToProfile(
                 image, io.BytesIO(profile), standard, outputMode="RGB"
@@ -178,3 +182,48 @@ def _as_shown(image: "Image", orientation: Any) -> "Image":
     image = image.transpose(turns[orientation]) if orientation in turns else image.copy()
     image.info = {}  # or reading the result again would turn and convert it again
     return image
+
+
+def _jpeg_endings(content: bytes, n_components: int) -> Iterator[bytes]:
+    """Yield a JPEG that lacks its end marker, with each of two fillers and that marker.
+
+    If the two decode alike, no pixel came from a filler. Nothing is yielded if a scan is missing.
+    """
+    content = content.rstrip(b"\xff")  # half a marker, or erased flash memory
+    end, n_left = 2, 64 * n_components  # coefficients that have yet to get their last bit
+    while (marker := _JPEG_MARKER.search(content, end)) and marker[0] and n_left > 0:
+        end = marker.end() + int.from_bytes(content[marker.end() : marker.end() + 2], "big")
+        if marker[0] == b"\xff\xda" and end <= len(content) and content[end - 1] & 15 == 0:
+            n_left -= content[marker.end() + 2] * (content[end - 2] - content[end - 3] + 1)
+    if marker and n_left <= 0:
+        for filler in (b"\x55" * 64, b"\xa6" * 64):
+            # Restart markers let the filler in wherever the scan was cut.
+            restarts = b"".join(filler + bytes([0xFF, 0xD0 + n]) for n in range(8))
+            yield content[: marker.start()] + restarts + filler + b"\xff\xd9"
+
+
+def _is_raw(content: bytes) -> bool:
+    """Most camera RAW files are TIFFs whose first page is a thumbnail, or nothing."""
+    is_signed = bool(_RAW_SIGNATURE.match(content))
+    if is_signed or not content.startswith(pixels.TIFF_STARTS):
+        return is_signed
+    with pixels.open_tiff(io.BytesIO(content)) as file:
+        page = file.pages[0]
+        is_stub = (page.is_reduced or not page.size) and (page.subifds or "Make" in page.tags)
+        return bool(is_stub) or "DNGVersion" in page.tags or page.photometric == 32803  # a mosaic
+
+
+def _raw_picture(content: bytes) -> tuple[Any, int | None]:
+    """Return the camera's large JPEG preview or else the sensor's data, and the orientation."""
+    rawpy, pillow = require("rawpy", "images"), require("PIL.Image", "images")
+    try:
+        with rawpy.imread(io.BytesIO(content)) as raw:
+            check_dimensions(raw.sizes.raw_width, raw.sizes.raw_height)
+            with suppress(rawpy.LibRawError, OSError):  # it has no preview, or a damaged one
+                data = raw.extract_thumb().data
+                size = pillow.open(io.BytesIO(data)).size if isinstance(data, bytes) else data.shape
+                if max(size) >= _LEAST_PREVIEW:
+                    return data, {3: 3, 5: 8, 6: 6}.get(raw.sizes.flip)
+            return raw.postprocess(half_size=True, use_camera_wb=True), None
+    except rawpy.LibRawError:
+        raise UnusableImageError("camera RAW that LibRaw cannot read: export it as JPEG") from None

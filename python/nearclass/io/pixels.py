@@ -16,6 +16,7 @@ Pixels = NDArray[np.uint8]
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 JPEG2000_SIZES = b"\xff\x4f\xff\x51"
 PNG_START = b"\x89PNG"
+ORIENTATION = 0x0112  # its tag in EXIF and TIFF
 _DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # a PNG's bit depth and colour type
 _NO_DATA = -9999, 1e30  # and beyond
 _TAILS = 0.5, 99.5  # the percentiles that a stretch maps to black and white
@@ -69,7 +70,7 @@ def beyond_pillow(content: bytes) -> Decoded | None:
         check_dimensions(*header.size)
         values = require("imagecodecs", "images").png_decode(content)
         bands = _split_alpha(values, has_alpha=values.shape[2] % 2 == 0)
-        return Decoded(*bands, header.info.get("icc_profile"), header.getexif().get(0x0112))
+        return Decoded(*bands, header.info.get("icc_profile"), header.getexif().get(ORIENTATION))
     if is_jpeg2000(content):
         sizes = content[content.find(JPEG2000_SIZES) :][:43]
         if sizes[41:] != b"\x03\x0f":  # three bands of 16 bits
@@ -154,12 +155,8 @@ def _from_tiff(page: Any) -> Decoded:
     n_bands = page.samplesperpixel
     check_dimensions(page.imagewidth, page.imagelength)
     has_alpha = n_bands in (2, 4) and set(page.extrasamples[-1:]) & {1, 2}
-    if (
-        n_bands > 4
-        or (n_bands == 2 and not has_alpha)
-        or page.imagedepth > 1
-        or page.dtype.kind == "c"
-    ):
+    is_flat = page.imagedepth <= 1 and page.dtype.kind != "c"
+    if n_bands > 4 or (n_bands == 2 and not has_alpha) or not is_flat:
         raise _too_many_bands(n_bands, page.dtype)
     values = page.asarray()
     values = np.atleast_3d(np.moveaxis(values, 0, 2) if page.axes[0] == "S" else values)
@@ -172,5 +169,5 @@ def _from_tiff(page: Any) -> Decoded:
         values[missing.all(axis=2)] = 255 * is_zero_white
     elif missing is not None:
         values = np.where(missing, np.nan, values)
-    profile, orientation = page.tags.valueof(34675), page.tags.valueof(0x0112)
+    profile, orientation = page.tags.valueof(34675), page.tags.valueof(ORIENTATION)
     return Decoded(values, alpha, profile, orientation, is_zero_white)

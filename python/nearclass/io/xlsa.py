@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearclass._checks import Floats, Ints, as_matrix, as_real_array, some_of
+from nearclass._checks import Floats, Ints, Labels, as_matrix, as_real_array, some_of
 from nearclass.io.arrays.matlab import read_mat
-from nearclass.io.atomic import AnyPath
+from nearclass.io.outputs import AnyPath
 
-_FEATURE_FILES = ("res101.mat", "features.mat")
 _SPLIT_FILE = "att_splits.mat"
 
 
@@ -25,12 +24,14 @@ class ZeroShotData:
         attributes: Maps each class to its attributes, which xlsa17 scales to length 1.
         original_attributes: The same before scaling.
         trainval: The labelled images of the seen classes.
-        train, val: `trainval` divided by class, for choosing hyperparameters.
-        test_seen, test_unseen: The test images of each kind of class.
+        train: Those of most seen classes, to fit on while choosing hyperparameters.
+        val: Those of the other seen classes, to score on.
+        test_seen: The test images of the seen classes.
+        test_unseen: The test images of the unseen classes.
     """
 
     features: Floats
-    labels: NDArray[Any]
+    labels: Labels
     attributes: dict[Any, Floats]
     original_attributes: dict[Any, Floats]
     trainval: Ints
@@ -46,7 +47,7 @@ def read_xlsa(folder: AnyPath) -> ZeroShotData:
     In the AwA and SUN files, `train_loc` and `val_loc` include test images; those are left out.
     Where the two are missing, every fourth seen class is for validation.
     """
-    images, splits = _MatFile(_find(folder, *_FEATURE_FILES)), _MatFile(_find(folder, _SPLIT_FILE))
+    images, splits = _MatFile(folder, "res101.mat", "features.mat"), _MatFile(folder, _SPLIT_FILE)
     named = splits.variables.get("allclasses_names")
     codes = images.indices("labels", np.inf)
     n_classes = int(codes.max(initial=0)) + 1 if named is None else named.size
@@ -65,23 +66,26 @@ def read_xlsa(folder: AnyPath) -> ZeroShotData:
         for name in ("att", "original_att" if "original_att" in splits.variables else "att")
     )
     features = images.rows("features", len(codes), "labels")
-    trainval, test_seen, test_unseen = (
-        splits.indices(f"{name}_loc", len(codes))
-        for name in ("trainval", "test_seen", "test_unseen")
-    )
-    _check_splits(splits.path, classes[codes], trainval, test_seen, test_unseen)
+    names, labels = ("trainval", "test_seen", "test_unseen"), classes[codes]
+    trainval, seen, unseen = (splits.indices(f"{name}_loc", len(codes)) for name in names)
+    _check_splits(splits.path, labels, trainval, seen, unseen)
     is_val = np.isin(codes[trainval], _validation_classes(splits, codes, trainval))
     train, val = trainval[~is_val], trainval[is_val]
-    return ZeroShotData(
-        features, classes[codes], attributes, original, trainval, train, val, test_seen, test_unseen
-    )
+    return ZeroShotData(features, labels, attributes, original, trainval, train, val, seen, unseen)
 
 
 class _MatFile:
-    """A file's variables, with errors that name the file and the variable."""
+    """The first of some files that is there, with errors that name it and the variable."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.variables = path, read_mat(path)
+    def __init__(self, folder: AnyPath, *names: str) -> None:
+        if not Path(folder).is_dir():
+            raise FileNotFoundError(f"{folder} is not a folder")
+        present = {path.name.lower(): path for path in Path(folder).iterdir()}
+        if not (found := [present[name] for name in names if name in present]):
+            inside = sorted(path.parent.name for path in Path(folder).glob(f"*/{_SPLIT_FILE}"))
+            hint = f". Name one of the data sets in it: {some_of(inside)}" if inside else ""
+            raise FileNotFoundError(f"{folder} has no {' or '.join(names)}{hint}")
+        self.path, self.variables = found[0], read_mat(found[0])
 
     def get(self, name: str) -> NDArray[Any]:
         if name not in self.variables:
@@ -113,25 +117,12 @@ class _MatFile:
         return as_matrix(matrix.T if matrix.shape[1] == count else matrix, f"{self.path}: {name}")
 
 
-def _find(folder: AnyPath, *names: str) -> Path:
-    if not Path(folder).is_dir():
-        raise FileNotFoundError(f"{folder} is not a folder")
-    present = {path.name.lower(): path for path in Path(folder).iterdir()}
-    if found := [present[name] for name in names if name in present]:
-        return found[0]
-    inside = sorted(path.parent.name for path in Path(folder).glob(f"*/{_SPLIT_FILE}"))
-    hint = f". Name one of the data sets in it: {some_of(inside)}" if inside else ""
-    raise FileNotFoundError(f"{folder} has no {' or '.join(names)}{hint}")
-
-
-def _check_splits(
-    path: Path, labels: NDArray[Any], trainval: Ints, test_seen: Ints, test_unseen: Ints
-) -> None:
-    if not (len(trainval) and len(test_seen) and len(test_unseen)):
+def _check_splits(path: Path, labels: Labels, trainval: Ints, seen: Ints, unseen: Ints) -> None:
+    if not (len(trainval) and len(seen) and len(unseen)):
         raise ValueError(f"{path}: trainval_loc, test_seen_loc or test_unseen_loc is empty")
-    if leaked := len(np.intersect1d(trainval, test_seen)):
+    if leaked := len(np.intersect1d(trainval, seen)):
         raise ValueError(f"{path}: {leaked} images are in both trainval_loc and test_seen_loc")
-    if both := np.intersect1d(labels[trainval], labels[test_unseen]).tolist():
+    if both := np.intersect1d(labels[trainval], labels[unseen]).tolist():
         raise ValueError(
             f"{path}: these classes are in both trainval_loc and test_unseen_loc: {some_of(both)}"
         )

@@ -12,16 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearclass.core.extras import require
-from nearclass.io.arrays.stored import Stored
-from nearclass.io.atomic import AnyPath
+from nearclass.io.arrays.containers import DOUBLE, TEXT, Stored, dense
 from nearclass.io.guards import Allowance, RefusalError, check_regular, parsing
+from nearclass.io.outputs import AnyPath
 
 # Of the formats v5 to v7.
 _HEADER_BYTES, _TAG_BYTES = 128, 8
 _MATRIX, _COMPRESSED, _PLAIN_TYPES = 14, 15, {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}
 _SPARSE, _PLAIN_CLASSES, _COMPLEX = 5, range(4, 16), 0x800
 
-_NOT_NUMBERS = ("char", "cell", "struct", "object", "function", "opaque")
+# What stands for the type of each of MATLAB's classes that holds no numbers.
+_TYPES: dict[str, Any] = dict.fromkeys(["char", "struct", "object", "function", "opaque"], TEXT)
+_TYPES["cell"] = np.dtype(object)
 
 
 def read_mat(path: AnyPath) -> dict[str, NDArray[Any]]:
@@ -43,7 +45,7 @@ def matlab_arrays(path: Path, objects: bool = True) -> dict[str, Stored]:
 
     listing = _hdf5_variables if h5py.is_hdf5(path) else _classic_variables
     return {
-        name: array or Stored((1,), False, partial(_object, path, name))
+        name: array or Stored((1,), TEXT, partial(_object, path, name))
         for name, array in listing(path, Allowance(path))
         if array or objects
     }
@@ -71,7 +73,7 @@ def _classic_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, 
         for name, shape, kind in variables:
             read = partial(load, piece, name, shape)
             if kind != "struct":
-                yield name, Stored(shape, kind not in _NOT_NUMBERS, read, kind == "cell")
+                yield name, Stored(shape, _TYPES.get(kind, DOUBLE), read)
 
 
 def _unpacked_size(piece: bytes) -> int:
@@ -125,13 +127,10 @@ def _hdf5_variables(path: Path, allowance: Allowance) -> Iterator[tuple[str, Sto
             if kind == "string" or node.attrs.get("MATLAB_object_decode"):
                 yield name, None
             elif "MATLAB_sparse" in node.attrs:
-                yield name, Stored(_sparse_shape(node), True, partial(load, name))
+                yield name, Stored(_sparse_shape(node), DOUBLE, partial(load, name))
             elif isinstance(node, h5py.Dataset):
                 shape = node.shape[::-1][: 1 if kind == "char" else None]
-                yield (
-                    name,
-                    Stored(shape, kind not in _NOT_NUMBERS, partial(load, name), kind == "cell"),
-                )
+                yield name, Stored(shape, _TYPES.get(kind, DOUBLE), partial(load, name))
 
 
 def _from_hdf5(node: Any, allowance: Allowance) -> NDArray[Any] | None:
@@ -161,9 +160,7 @@ def _sparse_shape(node: Any) -> tuple[int, int]:
 
 def _dense(matrix: Any, allowance: Allowance) -> NDArray[Any]:
     allowance.take(8 * math.prod(matrix.shape), f"a sparse matrix of shape {matrix.shape}")
-    if hasattr(matrix, "check_format"):  # a damaged index would write outside the array
-        matrix.check_format(full_check=True)
-    return matrix.toarray()
+    return dense(matrix)
 
 
 def _object(path: Path, name: str) -> NDArray[Any]:
@@ -179,11 +176,7 @@ def _object(path: Path, name: str) -> NDArray[Any]:
 
 
 def _cell(entries: list[NDArray[Any] | None], shape: tuple[int, ...]) -> NDArray[Any]:
-    texts = [
-        "".join(entry)
-        for entry in entries
-        if entry is not None and entry.dtype.kind == "U" and entry.size <= 1
-    ]
+    texts = ["".join(e) for e in entries if e is not None and e.dtype.kind == "U" and e.size <= 1]
     if len(texts) == len(entries):
         return np.array(texts, dtype=str).reshape(shape)
     return np.fromiter(entries, dtype=object, count=len(entries)).reshape(shape)

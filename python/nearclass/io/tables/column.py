@@ -2,35 +2,39 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 from typing import Any, final
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearclass._checks import Floats
-from nearclass.io.csv_output import unescaped
+from nearclass.io import headings
+from nearclass.io.cells import (
+    CELLS_JUDGED,
+    NOTATIONS,
+    RESPELLINGS,
+    SAMPLE_ROWS,
+    is_file_name,
+    is_number,
+    is_vector,
+    mostly,
+)
 from nearclass.io.names import loose
-from nearclass.io.tables import numbers
-from nearclass.io.tables.arrow import pa, pc
+from nearclass.io.outputs import unescaped
 
-SAMPLE_ROWS = 200
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"})
-
-_CELLS_JUDGED = 25
+_AROUND_NUMBERS = r"np\.\w+|tensor|array|\w+=[\w.':<>]+|[\[\](){}]"
+_SPLIT = re.compile(r"train(ing)?|val(id|idation)?|dev|test(ing)?|eval", re.IGNORECASE)
+_DATE = re.compile(r"\d{1,4}([-/.:])\d\d?\1\d{1,4}([ T].*)?")
 
 
 @final
 @dataclass(frozen=True, eq=False)
 class Column:
-    """The cells below one heading.
-
-    Attributes:
-        position: Its place in the file, from 0.
-        heading: Empty if it has none.
-        cells: An Arrow array of text, of numbers, or of lists of numbers.
-    """
+    """An Arrow array of text, numbers or lists, its `heading` or "", and its place from 0."""
 
     position: int
     heading: str
@@ -47,15 +51,19 @@ class Column:
     def key(self) -> str:
         return loose(self.heading)
 
+    @property
+    def is_written(self) -> bool:
+        return bool(pa.types.is_string(self.cells.type))
+
     @cached_property
     def holds_numbers(self) -> bool:
-        if not self.is_written:
-            return not self._is_nested
-        return mostly(numbers.is_number, self.sample)
+        return mostly(is_number, self.sample) if self.is_written else not self.holds_vectors
 
     @cached_property
     def holds_vectors(self) -> bool:
-        return mostly(numbers.is_vector, self.sample) if self.is_written else self._is_nested
+        return pa.types.is_nested(self.cells.type) or (
+            self.is_written and mostly(is_vector, self.sample)
+        )
 
     @property
     def holds_text(self) -> bool:
@@ -63,34 +71,43 @@ class Column:
 
     @property
     def holds_files(self) -> bool:
-        return mostly(numbers.is_file_name, self.sample)
+        return mostly(is_file_name, self.sample)
 
     @cached_property
     def holds_whole_numbers(self) -> bool:
         if not self.holds_numbers:
             return False
-        values = Column(0, "", self.cells[:SAMPLE_ROWS]).values()
+        values = rough_values(self.cells[:SAMPLE_ROWS])
         return not (values[np.isfinite(values)] % 1).any()
 
     @property
     def holds_flags(self) -> bool:
-        return self.holds_whole_numbers and bool(np.isin(self.values(), (0, 1)).all())
+        return self.holds_whole_numbers and bool(np.isin(rough_values(self.cells), (0, 1)).all())
 
     @property
     def can_name(self) -> bool:
         return self.holds_text or self.holds_whole_numbers
 
-    @cached_property
-    def vector_width(self) -> int:
-        return int(np.median(pc.list_value_length(self.lists(slice(_CELLS_JUDGED))).fill_null(0)))
+    @property
+    def is_split(self) -> bool:
+        if self.key in headings.SPLITS:
+            return self.can_name
+        return self.holds_text and all(map(_SPLIT.fullmatch, set(self.text) - {""}))
 
     @property
-    def is_written(self) -> bool:
-        return bool(pa.types.is_string(self.cells.type))
+    def is_date(self) -> bool:
+        if self.holds_vectors or self.holds_files:
+            return False
+        is_headed = self.key in headings.DATES and not self.holds_flags  # which may be the fruit
+        return is_headed or mostly(_DATE.fullmatch, self.sample[:3])
+
+    @cached_property
+    def repeats(self) -> bool:
+        return pc.count_distinct(self.cells, "all").as_py() < len(self.cells)
 
     @cached_property
     def sample(self) -> list[str]:
-        return [] if self._is_nested else _as_text(self.cells[:SAMPLE_ROWS])
+        return [] if pa.types.is_nested(self.cells.type) else _as_text(self.cells[:SAMPLE_ROWS])
 
     @cached_property
     def text(self) -> list[str]:
@@ -98,57 +115,51 @@ class Column:
         tidy = {cell: unicodedata.normalize("NFC", unescaped(cell)) for cell in set(cells)}
         return [tidy[cell] for cell in cells]
 
-    @property
-    def labels(self) -> list[Any]:
-        return as_labels(self.text)
-
     @cached_property
-    def repeats(self) -> bool:
-        return pc.count_distinct(self.cells, "all").as_py() < len(self.cells)
-
-    def readings(self) -> Floats:
-        """Return the values with a decimal point and with a decimal comma; NaN where neither."""
-        if self.is_written:
-            return numbers.readings(self.cells)
-        return np.array([numbers.plain_numbers(self.cells)] * 2)
-
-    def values(self) -> Floats:
-        """Return a value for each cell, or NaN, for judging a column. 1,234 is taken as 1.234."""
-        values = numbers.plain_numbers(self.cells)
-        return np.fmin.reduce(self.readings()) if values is None else values
+    def vector_width(self) -> int:
+        return int(np.median(pc.list_value_length(self.lists(slice(CELLS_JUDGED))).fill_null(0)))
 
     def lists(self, rows: slice) -> Any:
-        """Return some cells of a column of vectors as Arrow's lists."""
-        cells = self.cells[rows]
-        return numbers.split_vectors(cells, self.cells[0].as_py()) if self.is_written else cells
-
-    @property
-    def _is_nested(self) -> bool:
-        return bool(pa.types.is_nested(self.cells.type))
-
-
-def mostly(test: Any, cells: list[str]) -> bool:
-    """Say whether most of the first cells that are filled in pass the test."""
-    given = [cell for cell in cells if cell.lower() not in MISSING][:_CELLS_JUDGED]
-    return sum(map(bool, map(test, given))) * 2 > len(given)
+        """Return some vectors as Arrow's lists, also where JSON, NumPy or torch printed them."""
+        if not self.is_written:
+            return self.cells[rows]
+        separator = ";" if ";" in self.cells[0].as_py() else ","
+        bare = pc.replace_substring_regex(self.cells[rows], f"{_AROUND_NUMBERS}|{separator}", " ")
+        return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(bare))
 
 
-def as_labels(cells: list[str]) -> list[Any]:
-    """Return labels as integers if all are, apart from marks such as NA, and else as text."""
-    distinct = set(cells) - {""}
-    labels: dict[str, Any] = {
-        c: int(Decimal(c.replace(",", "."))) for c in distinct if _is_whole(c)
-    }
-    if not labels or any(cell.lower() not in MISSING for cell in distinct - set(labels)):
-        labels = {cell: " ".join(cell.split()) for cell in distinct}
-    return [labels.get(cell) for cell in cells]
+def as_floats(cells: Any) -> Floats:
+    return pc.cast(cells, pa.float64(), safe=False).to_numpy()
 
 
-def _is_whole(cell: str) -> bool:
-    """pandas writes 3.0 beside a blank, and np.savetxt writes 3.00e+00. 007 is a name."""
-    if re.fullmatch(r"-?\d\.\d+e\+\d\d", cell):
-        return float(cell).is_integer()
-    return bool(re.fullmatch(r"(0|-?[1-9]\d{0,17})([.,]0*)?", cell))
+def plain_numbers(cells: Any) -> Floats | None:
+    """Return cells that are all written as a program writes numbers, or else None."""
+    with suppress(pa.ArrowInvalid):
+        return as_floats(cells)
+    return None
+
+
+def readings(cells: Any) -> Floats:
+    """Return the values with a decimal point and with a decimal comma, as two rows; else NaN."""
+    if not pa.types.is_string(cells.type):
+        return np.array([as_floats(cells)] * 2)
+    cells = pc.ascii_lower(cells)
+    if pc.any(pc.match_substring_regex(cells, "|".join(RESPELLINGS))).as_py():
+        for pattern, plain in RESPELLINGS.items():
+            cells = pc.replace_substring_regex(cells, pattern, plain)
+    both, present = [], {c for c in "., %" if pc.any(pc.match_substring(cells, c)).as_py()}
+    for mark, other in (".,", ",."):
+        digits = pc.if_else(pc.match_substring_regex(cells, NOTATIONS[mark]), cells, None)
+        for old, new in ((other, ""), (" ", ""), ("%", ""), (mark, ".")):
+            digits = pc.replace_substring(digits, old, new) if old in present else digits
+        both.append(pc.cast(digits, pa.float64()).to_numpy())
+    return np.array(both) / np.where(pc.ends_with(cells, "%").to_numpy(), 100, 1)
+
+
+def rough_values(cells: Any) -> Floats:
+    """Return a value for each cell, or NaN, for judging a column. 1,234 is taken as 1.234."""
+    values = plain_numbers(cells)
+    return np.fmin.reduce(readings(cells)) if values is None else values
 
 
 def _as_text(cells: Any) -> list[str]:

@@ -1,20 +1,22 @@
-"""Tables whose cells have types: Parquet and JSON."""
+"""Tables whose cells have types: Parquet, JSON, and what labelling tools export."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearclass._spool import release_pages
 from nearclass.io import guards
+from nearclass.io.cells import is_file_name
+from nearclass.io.data import Options
 from nearclass.io.guards import RefusalError
-from nearclass.io.tables import exports
-from nearclass.io.tables.arrow import pa, pc
 from nearclass.io.tables.column import Column
 from nearclass.io.tables.table import Table, gathered
 from nearclass.io.text import TextFile, plain_suffix
@@ -22,7 +24,7 @@ from nearclass.io.text import TextFile, plain_suffix
 _VISIBLE, _DECODER = re.compile(r"\S"), json.JSONDecoder()
 
 
-def read_parquet(path: Path, on_disk: bool) -> Table:
+def read_parquet(path: Path, options: Options) -> Table:
     from pyarrow.parquet import ParquetFile
 
     # Without a buffer, a column of a row group is read whole.
@@ -30,34 +32,39 @@ def read_parquet(path: Path, on_disk: bool) -> Table:
     with guards.parsing(path, "a Parquet file"), ParquetFile(path, **reading) as file:
         about = file.metadata
         guards.check_shape(path, about.num_rows, about.num_columns)
-        guards.Allowance(path).take(4 * about.num_rows * about.num_columns)
-        # Lists and repeated texts show their size only as they are read.
-        allowance = guards.Allowance(path)
+        guards.check_size(path, 4 * about.num_rows * about.num_columns)
+        allowance = guards.Allowance(path)  # lists and repeated texts show their size only now
 
         def batches() -> Iterator[Any]:
             for batch in file.iter_batches(about.num_rows // 100 + 16, use_threads=False):
                 allowance.take(batch.nbytes)
                 yield batch
 
-        table = _table(path, gathered(batches(), file.schema_arrow, on_disk))
-        return replace(table, on_disk=on_disk)
+        content = gathered(batches(), file.schema_arrow, options.on_disk)
+        return _table(path, content, options.on_disk)
 
 
-def read_json(path: Path, encoding: str | None) -> Table:
+def read_json(path: Path, options: Options) -> Table:
     """Read one value, or one on each line."""
-    file = TextFile(path, encoding, guards.MAX_JSON_BYTES)
+    file = TextFile(path, options.encoding, guards.MAX_JSON_BYTES)
     with guards.parsing(path, "a table in JSON"):
         text, values, end = "".join(file.lines(guards.MAX_JSON_BYTES)), [], 0
         while start := _VISIBLE.search(text, end):
             value, end = _DECODER.raw_decode(text, start.start())
             values.append(value)
         is_whole = len(values) == 1 and (plain_suffix(path) == ".json" or type(values[0]) is list)
-        return table_of(path, values[0] if is_whole else values)
+        columns = _json_columns(values[0] if is_whole else values, path)
+        return _table(path, pa.table({name: _array(cells) for name, cells in columns.items()}))
 
 
-def table_of(path: Path, content: Any) -> Table:
-    columns = {name: _array(cells) for name, cells in _json_columns(content, path).items()}
-    return _table(path, pa.table(columns))
+def read_cvat(path: Path, _: Options) -> Table:
+    guards.check_size(path, path.stat().st_size, guards.MAX_JSON_BYTES // 8)
+    with guards.parsing(path, "XML"):
+        images = ElementTree.parse(path).findall("image[@name]")
+    if not images:
+        raise ValueError(f"{path} is XML, of which only the format 'CVAT for images' is read")
+    marks = [{"path": i.get("name"), "label": mark.get("label")} for i in images for mark in i]
+    return _table(path, pa.Table.from_pylist(marks))
 
 
 def _json_columns(content: Any, path: Path) -> dict[str, list[Any]]:
@@ -65,15 +72,18 @@ def _json_columns(content: Any, path: Path) -> dict[str, list[Any]]:
     if isinstance(content, list):
         if all(isinstance(row, dict) for row in content):
             if content and {"annotations", "data"} <= set(content[0]):
-                content = exports.label_studio_records(content)
+                content = _label_studio_records(content)
             names = dict.fromkeys(name for row in content for name in row)
             guards.check_size(path, 8 * len(names) * len(content), guards.MAX_JSON_BYTES)
             return {name: [row.get(name) for row in content] for name in names}
         if all(isinstance(row, list) and len(row) == 2 for row in content):
             return {"path": [row[0] for row in content], "label": [row[1] for row in content]}
         return {"label": content}
-    if {"images", "annotations", "categories"} <= set(content):
-        return _json_columns(exports.coco_records(content), path)
+    if {"images", "annotations", "categories"} <= set(content):  # COCO
+        files = {image["id"]: image["file_name"] for image in content["images"]}
+        names = {category["id"]: category["name"] for category in content["categories"]}
+        pairs = [[files[m["image_id"]], names[m["category_id"]]] for m in content["annotations"]]
+        return _json_columns(pairs, path)
     if "labels" in content and set(content) <= {"labels", "classes"}:
         columns, classes = _json_columns(content["labels"], path), content.get("classes")
         if classes:  # the labels are positions in that list
@@ -88,9 +98,26 @@ def _json_columns(content: Any, path: Path) -> dict[str, list[Any]]:
     if "label" in content or "labels" in content:
         return {name: [*c.values()] if isinstance(c, dict) else c for name, c in content.items()}
     if all(isinstance(v, list) and all(isinstance(item, str) for item in v) for v in values):
-        labels = [label for label, items in content.items() for _ in items]
-        return {"path": [item for items in values for item in items], "label": labels}
+        return _json_columns([[item, label] for label in content for item in content[label]], path)
     raise RefusalError(f"{path} is not a table: it needs a record for each item, or item: label")
+
+
+def _label_studio_records(tasks: list[Any]) -> list[dict[str, Any]]:
+    """Each question has a column. Drafts, predictions and skipped tasks are no labels."""
+    return [
+        {"path": _image_of(task), result["from_name"]: label[-1] if kind == "taxonomy" else label}
+        for task in tasks
+        for annotation in task["annotations"]
+        if not annotation.get("was_cancelled")
+        for result in annotation["result"]
+        if re.fullmatch(r"choices|taxonomy|\w*labels", kind := result["type"])
+        for label in result["value"][kind]
+    ]
+
+
+def _image_of(task: dict[str, Any]) -> str:
+    data = task["data"]
+    return data.get("image") or next(v for v in map(str, data.values()) if is_file_name(v))
 
 
 def _array(cells: list[Any]) -> Any:
@@ -98,7 +125,7 @@ def _array(cells: list[Any]) -> Any:
     return pa.array([None if c is None else str(c) for c in cells] if is_mixed else cells)
 
 
-def _table(path: Path, content: Any) -> Table:
+def _table(path: Path, content: Any, on_disk: bool = False) -> Table:
     if not content.num_rows or not content.num_columns:
         raise RefusalError(f"{path} is empty")
     for batch in content.to_batches():
@@ -111,18 +138,15 @@ def _table(path: Path, content: Any) -> Table:
         Column(position, name.strip(), _plain(cells, allowance))
         for position, (name, cells) in enumerate(zip(names, content.columns, strict=True))
     ]
-    return Table(path, columns, np.arange(1, content.num_rows + 1))
+    return Table(path, columns, np.arange(1, content.num_rows + 1), on_disk=on_disk)
 
 
 def _plain(cells: Any, allowance: guards.Allowance) -> Any:
     """Return numbers and lists of numbers as they are, and the rest as text, or else blank."""
     types = pa.types
     if types.is_dictionary(cells.type):
-        longest = max(
-            pc.max(pc.binary_length(c.dictionary.cast(pa.string()))).as_py() or 0
-            for c in cells.chunks
-        )
-        allowance.take(longest * len(cells))
+        sizes = (pc.binary_length(chunk.dictionary.cast(pa.string())) for chunk in cells.chunks)
+        allowance.take(len(cells) * max(pc.max(size).as_py() or 0 for size in sizes))
         cells = cells.cast(cells.type.value_type)
     kind = getattr(cells.type, "value_type", cells.type)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):

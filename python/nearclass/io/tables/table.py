@@ -1,20 +1,28 @@
-"""A table's columns, and their cells as numbers."""
+"""A table's columns, their cells as numbers, and the totals that spreadsheets put below them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearclass._checks import Floats, Ints
 from nearclass._spool import Spool, release_pages, row_blocks, spooled
+from nearclass.io.cells import is_number
+from nearclass.io.data import is_position
 from nearclass.io.names import loose
-from nearclass.io.options import is_position
-from nearclass.io.tables import numbers
-from nearclass.io.tables.arrow import pa, pc
-from nearclass.io.tables.column import Column
+from nearclass.io.tables.column import Column, as_floats, plain_numbers, readings, rough_values
+
+_TOTAL = r"(grand |sub)?totals?"
+_SUMMARY = rf"({_TOTAL}|sum|mean|average|avg|median|min|max|count|sd|std|st\.? ?dev)\.?:?"
+_COLUMNS_SUMMED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +52,8 @@ class Table:
 
     def find(self, name: str) -> Column | None:
         """Return the column with this heading, or else with this number, from 1 or from -1."""
-        found = [column for column in self.columns if column.heading == name] or [
-            column for column in self.columns if column.heading and column.key == loose(name)
-        ]
+        found = [column for column in self.columns if column.heading == name]
+        found = found or [c for c in self.columns if c.heading and c.key == loose(name)]
         if len(found) > 1:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}")
         if not found and is_position(name):
@@ -65,36 +72,27 @@ class Table:
             raise ValueError(f"{self.path} has no columns of numbers")
         if columns[0].holds_vectors:
             return self._vectors(columns[0])
-        n_plain = 0
-
-        def plain_columns() -> Iterator[Floats]:
-            nonlocal n_plain
-            for column in columns:
-                if (values := numbers.plain_numbers(column.cells)) is None:
-                    return
-                yield self._finite(values, column)
-                n_plain += 1
-
-        values = spooled(plain_columns(), np.float64, (-1, len(self)), self.on_disk)
-        return values.T if n_plain == len(columns) else self._in_any_notation(columns)
+        with suppress(pa.ArrowInvalid):  # at the first number that a program did not write
+            values = (self._finite(as_floats(column.cells), column) for column in columns)
+            return spooled(values, np.float64, (-1, len(self)), self.on_disk).T
+        return self._in_any_notation(columns)
 
     def _finite(self, values: Floats, column: Column) -> Floats:
         if (finite := np.isfinite(values)).all():
             return values
         cell = column.text[row := int(finite.argmin())][:40]
-        cause = "is too large" if numbers.is_number(cell) else "is not a number"
+        cause = "is too large" if is_number(cell) else "is not a number"
         cause = f"{cell!r} {cause}" if cell else "the cell is empty"
-        raise self._error(
-            row, column, f"{cause}. Mend it, or leave the column out with --ignore-column"
-        )
+        remedy = "Mend it, or leave the column out with --ignore-column"
+        raise self._error(row, column, f"{cause}. {remedy}")
 
     def _in_any_notation(self, columns: list[Column]) -> Floats:
         """1,234 and 1.234 have the decimal mark of the table's other numbers, or else a point."""
         both = np.empty((2, len(self), len(columns)), order="F")
         # A column with a bad cell cannot be plain, so those come first and end the work early.
-        are_plain = [numbers.plain_numbers(column.cells) is not None for column in columns]
+        are_plain = [plain_numbers(column.cells) is not None for column in columns]
         for n in np.argsort(are_plain, kind="stable"):
-            both[:, :, n] = columns[n].readings()
+            both[:, :, n] = readings(columns[n].cells)
             self._finite(np.fmin(*both[:, :, n]), columns[n])
         valid = ~np.isnan(both)
         clear, unclear = valid & ~valid[::-1], valid.all(axis=0) & (both[0] != both[1])
@@ -105,10 +103,9 @@ class Table:
             is_believed = (has_other & clear[mark]).any()
             doubtful = unclear & (clear[1 - mark].any() | (has_other & ~is_believed))
             for row, n in np.argwhere(doubtful)[:1]:
-                cause = (
-                    f"{columns[n].text[row]!r} could have a decimal mark or a thousands separator"
-                )
-                raise self._error(row, columns[n], f"{cause}: save it with decimal points alone")
+                cause = "could have a decimal mark or a thousands separator"
+                remedy = "save it with decimal points alone"
+                raise self._error(row, columns[n], f"{columns[n].text[row]!r} {cause}: {remedy}")
         return np.where(valid[mark], both[mark], both[1 - mark])
 
     def _vectors(self, column: Column) -> Floats:
@@ -120,8 +117,8 @@ class Table:
                 cause = f"{lengths[odd.argmax()]} values, where most rows have {width}"
                 raise self._error(rows.start + int(odd.argmax()), column, cause)
             flat = pc.list_flatten(cells)
-            found = flat.to_numpy() if flat.type == pa.float32() else numbers.plain_numbers(flat)
-            found = numbers.readings(flat)[0] if found is None else found
+            found = flat.to_numpy() if flat.type == pa.float32() else plain_numbers(flat)
+            found = readings(flat)[0] if found is None else found
             if not (finite := np.isfinite(found)).all():
                 cell = flat[first := int(finite.argmin())].as_py()
                 hint = ": the vector was cut short when it was printed" if cell == "..." else ""
@@ -157,3 +154,51 @@ def gathered(batches: Iterable[Any], schema: Any, on_disk: bool) -> Any:
 
 def _contains(column: Column, mark: str) -> Any:
     return pc.match_substring(pc.cast(column.cells, pa.string()), mark).fill_null(False).to_numpy()
+
+
+def without_totals(table: Table) -> Table:
+    """Leave out the last rows, and name them, if they sum up the others."""
+    if len(table) < 3 or len(table.columns) < 2:
+        return table
+    n_items = len(table)
+    while n_items > 2 and re.fullmatch(_SUMMARY, _row_name(table, n_items - 1) or ""):
+        n_items -= 1
+    rows = range(min(n_items, len(table) - 1), len(table))
+    if not any(_sums_up(table, row, rows.start, n_items < len(table)) for row in rows):
+        return table
+    for line in table.lines[rows]:
+        message = f"line {line} is a total or a mean, so it is left out"
+        warnings.warn(f"{table.path}: {message}", stacklevel=5)
+    columns = [replace(column, cells=column.cells[: rows.start]) for column in table.columns]
+    return replace(table, columns=columns, lines=table.lines[: rows.start])
+
+
+def _row_name(table: Table, row: int) -> str | None:
+    """Return a row's words, or None if another row has one of them too."""
+    cells = {c: c.cells[row].as_py() for c in table.columns if c.is_written and not c.holds_vectors}
+    words = {column: cell for column, cell in cells.items() if cell and not is_number(cell)}
+    if any(column.text.count(word) > 1 for column, word in words.items()):
+        return None
+    return " ".join(words.values()).lower()
+
+
+def _sums_up(table: Table, row: int, n_items: int, is_named: bool) -> bool:
+    """Any name might be a class, `Total` too, so the row's numbers decide."""
+    name = _row_name(table, row)
+    if name is None or not (name or any(column.holds_text for column in table.columns)):
+        return False
+    numeric = [column.cells for column in table.columns if column.holds_numbers][:_COLUMNS_SUMMED]
+    filled = [(v[:n_items], v[row]) for v in map(rough_values, numeric) if np.isfinite(v[row])]
+    matches = [
+        np.isclose(value, above.sum(), 1e-3, 0) or (is_named and _is_mean(value, above))
+        for above, value in filled
+        if np.count_nonzero(above) > 2 - is_named  # or else a class could match by chance
+    ]
+    is_bare = not filled and bool(re.match(_TOTAL, name)) and is_named
+    return is_bare or sum(matches) > max(len(matches) / 2, not is_named)
+
+
+def _is_mean(value: float, above: Floats) -> bool:
+    """It may be rounded, but not to a whole number."""
+    means = [above.mean().round(n_decimals) for n_decimals in range(1, 7)]
+    return bool(np.ptp(above) > 0 and np.isclose(value, means).any())

@@ -3,8 +3,7 @@ import os
 
 import pytest
 
-from nearclass.io.atomic import atomic_write, write_text
-from nearclass.io.csv_output import csv_text
+from nearclass.io.outputs import atomic_write, csv_text, write_text
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
