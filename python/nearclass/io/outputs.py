@@ -110,10 +110,14 @@ def any_private(paths: Iterable[Path] | None) -> bool:
     return False
 
 
+def write_bytes(path: AnyPath, content: bytes, *, private: bool = False) -> None:
+    with atomic_write(path, private=private) as file:
+        file.write(content)
+
+
 def write_text(path: AnyPath, text: str, *, private: bool = False) -> None:
     """Write UTF-8, with newlines as given."""
-    with atomic_write(path, private=private) as file:
-        file.write(text.encode("utf-8", "backslashreplace"))
+    write_bytes(path, text.encode("utf-8", "backslashreplace"), private=private)
 
 
 def relative_path(path: Path, folder: Path) -> str:
