@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
 from nearclass.baselines import GFK, PCAT, SGF, NearestNeighbour
-from nearclass.baselines.subspaces import Geodesic
+from nearclass.baselines.subspaces import geodesic
 
 
 @pytest.fixture
@@ -57,14 +57,11 @@ def test_gfk_distances_equal_numerical_integration_along_the_geodesic(domains, n
 
 def test_the_geodesic_is_the_rotation_of_one_subspace_onto_the_other(domains):
     source, target = zscore(domains[0]), zscore(domains[2])
-    geodesic, expected = (
-        Geodesic.between(source, target, 3),
-        geodesic_by_rotation(source, target, 3),
-    )
+    start, heading, angles = geodesic(source, target, 3)
+    expected = geodesic_by_rotation(source, target, 3)
     for step in (0, 0.3, 1):
-        np.testing.assert_allclose(
-            geodesic.at(step) @ geodesic.at(step).T, expected(step), atol=1e-9
-        )
+        basis = start * np.cos(step * angles) + heading * np.sin(step * angles)
+        np.testing.assert_allclose(basis @ basis.T, expected(step), atol=1e-9)
 
 
 def test_sgf_keeps_the_directions_of_the_sampled_subspaces_that_covary_with_the_labels(domains):

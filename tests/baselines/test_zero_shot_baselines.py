@@ -22,12 +22,9 @@ from nearclass.baselines import (
     BilinearRanking,
     ConSE,
 )
-from nearclass.baselines.cross_modal import transfer_loss
-from nearclass.baselines.descent import class_batches
-from nearclass.baselines.latent import latent_loss
-from nearclass.baselines.ranking import ranking_loss
-from nearclass.baselines.semantic_relations import relations_loss
-from nearclass.baselines.similarity_embedding import class_mixtures, similarity_loss
+from nearclass.baselines.attribute_base import class_batches, ranking_slopes
+from nearclass.baselines.hybrid import class_mixtures, sse_gradients
+from nearclass.baselines.networks import cmt_gradients
 from toy_classes import zero_shot_problem
 
 P = zero_shot_problem(5, 2, n_attributes=3, width=4, per_class=12)
@@ -95,20 +92,28 @@ def test_conse_combines_the_likeliest_classes():
     assert_allclose(found, cosine_similarity(chances @ S, TABLE), atol=1e-6)
 
 
+def ranking_loss(scores, codes, loss):
+    violations = hinges(scores, codes, 1)
+    if loss == "ale":
+        counts = np.count_nonzero(violations, axis=1)
+        violations *= [[sum(1 / k for k in range(1, n + 1)) / max(n, 1)] for n in counts]
+    return (violations.max(axis=1) if loss == "sje" else violations.sum(axis=1)).mean()
+
+
 @pytest.mark.parametrize(
     ("loss", "expected"), [("devise", 2.0 + 0.5), ("sje", 2.0), ("ale", (1 + 1 / 2) * 2.5 / 2)]
 )
 def test_ranking_losses_and_their_slopes(loss, expected):
-    assert ranking_loss(np.array([[1.0, 2.0, 0.5, -3.0]]), np.array([0]), loss)[0] == expected
+    assert ranking_loss(np.array([[1.0, 2.0, 0.5, -3.0]]), np.array([0]), loss) == expected
     scores, codes = np.random.default_rng(0).standard_normal((6, 4)), np.arange(6) % 4
-    numeric = approx_fprime(scores.ravel(), lambda s: ranking_loss(s.reshape(6, 4), codes, loss)[0])
-    assert_allclose(ranking_loss(scores, codes, loss)[1].ravel(), numeric, atol=1e-6)
+    numeric = approx_fprime(scores.ravel(), lambda s: ranking_loss(s.reshape(6, 4), codes, loss))
+    assert_allclose(ranking_slopes(scores, codes, loss).ravel(), numeric, atol=1e-6)
 
 
 @pytest.mark.parametrize("loss", ["devise", "sje"])
 def test_the_convex_ranking_losses_reach_an_independent_solver_s_minimum(loss):
     def objective(flat):
-        return ranking_loss(X @ flat.reshape(4, 3) @ S.T, P.y, loss)[0] + 0.05 / 2 * flat @ flat
+        return ranking_loss(X @ flat.reshape(4, 3) @ S.T, P.y, loss) + 0.05 / 2 * flat @ flat
 
     model = BilinearRanking(P.attributes, loss=loss, penalty=0.05, n_epochs=400).fit(P.X, P.y)
     peer = minimize(objective, np.random.default_rng(0).random(12), method="BFGS")
@@ -132,10 +137,9 @@ def on_flat(objective, like):
     )
 
 
-def assert_loss_and_gradients(found, objective, arrays):
-    assert found[0] == pytest.approx(objective(arrays))
+def assert_gradients(found, objective, arrays):
     numeric = approx_fprime(flatten(arrays), on_flat(objective, arrays))
-    assert_allclose(flatten(found[1]), numeric, atol=1e-4)
+    assert_allclose(flatten(found), numeric, atol=1e-4)
 
 
 def assert_near_a_minimum(objective, arrays, rel):
@@ -173,7 +177,7 @@ def test_cmt_minimises_its_squared_error_and_takes_the_nearest_class():
         return ((network(layers, X) - UNIT[P.y]) ** 2).sum(axis=1).mean() + 0.05 / 2 * squares
 
     layers = random_arrays((4, 5), 5, (5, 3), 3)
-    assert_loss_and_gradients(transfer_loss(layers, X, UNIT[P.y], 0.05), objective, layers)
+    assert_gradients(cmt_gradients(layers, X, UNIT[P.y], 0.05), objective, layers)
     model = CMT(P.attributes, penalty=0.05, n_hidden=5, n_batches=3000).fit(P.X, P.y)
     assert_near_a_minimum(objective, model._fitted.layers, rel=0.01)
     differences = network(model._fitted.layers, X_TEST)[:, None] - UNIT
@@ -205,11 +209,11 @@ def test_sse_minimises_its_hinges_on_images_and_on_classes(monkeypatch):
         loss = hinges(scores, P.y, margins[P.y]).mean() + hinges(by_class, range(5), margins).mean()
         return loss + 0.02 / 2 * (flatten(arrays) ** 2).sum()
 
-    monkeypatch.setattr("nearclass.baselines.similarity_embedding._BLOCK", 500)  # several blocks
+    monkeypatch.setattr("nearclass.baselines.hybrid._BLOCK", 500)  # several blocks
     arrays, classes = random_arrays(4, (5, 4)), np.array([3, 0, 4, 1, 2])
-    images = X.reshape(5, 12, 4)[classes]
-    found = similarity_loss(arrays, images, classes, mixtures[:5], margins, 0.02)
-    assert_loss_and_gradients(found, objective, arrays)
+    images, codes = X.reshape(5, 12, 4)[classes], P.y.reshape(5, 12)[classes]
+    found = sse_gradients(arrays, images, codes, mixtures[:5], margins, 0.02)
+    assert_gradients(found, objective, arrays)
     model = SSE(P.attributes, penalty=0.02).fit(P.X, P.y)
     arrays = [model.weights_, model._fitted.references]
     assert_near_a_minimum(objective, arrays, rel=0.03)
@@ -227,7 +231,7 @@ def test_latem_minimises_the_ranking_loss_of_its_best_maps():
         return loss(maps) + 0.05 / 2 * (flatten(maps) ** 2).sum()
 
     maps = random_arrays(*[(4, 3)] * 3)
-    assert_loss_and_gradients(latent_loss(np.array(maps), X, UNIT[:5], P.y), loss, maps)
+    assert_gradients(LATEM(P.attributes)._gradient(np.array(maps), X, UNIT[:5], P.y), loss, maps)
     model = LATEM(P.attributes, penalty=0.05, n_epochs=400).fit(P.X, P.y)
     assert_near_a_minimum(objective, list(model.weights_), rel=0.01)
     assert_allclose(model.decision_function(P.X_test), scores_of(model.weights_, X_TEST))
@@ -287,8 +291,9 @@ def test_sr_s_loss_takes_the_hardest_similar_and_dissimilar_images(tau):
         return total / 5 + 1e-4 / 2 * (flatten(layers[::2]) ** 2).sum()
 
     layers = random_arrays((3, 3), 3, (3, 4), 4, (4, 3), 3, (3, 3), 3)
-    found = relations_loss(layers, STANDARD[:5], images, tau, 0.7, 0.2)
-    assert_loss_and_gradients(found, objective, layers)
+    model = SR(P.attributes, threshold=tau, relation_weight=0.7, reconstruction_weight=0.2)
+    found = model._gradients(layers, STANDARD[:5], images)
+    assert_gradients(found, objective, layers)
 
 
 def test_sr_without_relations_reaches_the_highest_mean_cosine_for_each_class():
@@ -302,8 +307,7 @@ def test_sr_without_relations_reaches_the_highest_mean_cosine_for_each_class():
 
 def test_a_batch_holds_rows_of_distinct_classes_and_every_row_comes_up():
     codes = np.array([2, 0, 1, 2, 2, 3, 0])
-    batches = class_batches(codes, 3, 2, np.random.default_rng(0))
-    drawn = np.array([next(batches) for _ in range(30)])
+    drawn = np.array(class_batches(codes, 3, 30, np.random.default_rng(0)))
     assert_array_equal(codes[drawn[..., 0]], codes[drawn[..., 1]])
     assert {len(set(classes)) for classes in codes[drawn[..., 0]]} == {3}
     assert set(drawn.ravel()) == set(range(7))

@@ -1,11 +1,11 @@
-"""Zero-shot methods built on classifiers of the seen data: DAP, IAP and ConSE."""
+"""Zero-shot methods built on probabilities of the seen data: DAP, IAP, ConSE and GFZSL."""
 
 import warnings
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
@@ -17,14 +17,13 @@ from nearclass.baselines.attribute_base import (
     AttributeBaseline,
     ScaledFit,
     principal_axes,
+    standardised,
 )
-from nearclass.core.estimator import (
-    Can,
-    declare,
-    from_fit,
-)
+from nearclass.core.estimator import Can, declare, from_fit
+from nearclass.core.statistics import class_means
 
 _MAX_ITERATIONS = 1000
+_LARGEST_LOG_VARIANCE = 100  # attributes far from the seen ones must not overflow the exponential
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,62 +33,15 @@ class LogisticFit(ScaledFit):
 
 
 @dataclass(frozen=True, eq=False)
-class AttributeDetectors(LogisticFit):
+class DetectorFit(LogisticFit):
     thresholds: Floats  # above which each attribute is present
     informative: Mask  # the attributes that differ between seen classes, and so are predicted
     priors: Floats
 
 
-class AttributePrediction(AttributeBaseline[AttributeDetectors]):
-    """What DAP and IAP share: binary attributes, and the rule from their posteriors to a class."""
-
-    intercepts_ = from_fit("intercepts")
-    thresholds_ = from_fit("thresholds")
-    informative_ = from_fit("informative")
-    priors_ = from_fit("priors")
-
-    def __init__(self, class_attributes: Any, *, C: float = 10.0) -> None:
-        self.class_attributes = class_attributes
-        self.C = C
-
-    def _learn(
-        self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit
-    ) -> AttributeDetectors:
-        thresholds = signatures.mean(axis=0)
-        present = signatures > thresholds
-        informative = present.any(axis=0) & ~present.all(axis=0)
-        if not informative.any():
-            raise ValueError("no attribute differs between the seen classes")
-        present = present[:, informative]
-        weights, intercepts = self._regress(X, present, codes, check_number(self.C, "C", 1e-9))
-        return AttributeDetectors(
-            **vars(scaled),
-            weights=weights,
-            intercepts=intercepts,
-            thresholds=thresholds,
-            informative=informative,
-            priors=present.mean(axis=0),
-        )
-
-    def _scores(self, X: Floats) -> Floats:
-        present = (self._signatures() > self.thresholds_)[:, self.informative_]
-        logits = self._features(X) @ self.weights_ + self.intercepts_
-        log_present, log_absent = self._log_posteriors(logits, present[self.seen_])
-        if_present = log_present - np.log(self.priors_)
-        if_absent = log_absent - np.log1p(-self.priors_)
-        return if_present @ present.T + if_absent @ ~present.T
-
-    @abstractmethod
-    def _regress(self, X: Floats, present: Mask, codes: Ints, C: float) -> tuple[Floats, Floats]:
-        """Return weights and intercepts. `present` is (seen classes, attributes)."""
-
-    @abstractmethod
-    def _log_posteriors(self, logits: Floats, present: Mask) -> tuple[Floats, Floats]:
-        """Return the log probabilities that each attribute is present, and that it is absent."""
-
-
-@declare("dap", fitted=AttributeDetectors, can=Can.ZERO_SHOT)
-class DAP(AttributePrediction):
+@declare("dap", fitted=DetectorFit, can=Can.ZERO_SHOT)
+@dataclass(eq=False, repr=False, kw_only=True)
+class DAP(AttributeBaseline[DetectorFit]):
     """Lampert et al.'s direct attribute prediction (2009).
 
     An attribute is present where it exceeds its mean over the seen classes. One logistic
@@ -98,17 +50,46 @@ class DAP(AttributePrediction):
     Args:
         class_attributes: Maps every class, seen or not, to a vector.
         C: The inverse strength of the regressions' penalty, as in scikit-learn.
+
+    Attributes:
+        intercepts_: The regressions', beside their `weights_`.
     """
 
+    C: float = 10.0
+
+    intercepts_ = from_fit("intercepts")
+
+    def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> DetectorFit:
+        thresholds = signatures.mean(axis=0)
+        present = signatures > thresholds
+        informative = present.any(axis=0) & ~present.all(axis=0)
+        if not informative.any():
+            raise ValueError("no attribute differs between the seen classes")
+        present = present[:, informative]
+        regressions = self._regress(X, present, codes, check_number(self.C, "C", 1e-9))
+        priors = present.mean(axis=0)
+        return scaled.extended(DetectorFit, *regressions, thresholds, informative, priors)
+
+    def _scores(self, X: Floats) -> Floats:
+        fitted = self._fitted
+        present = (self._signatures() > fitted.thresholds)[:, fitted.informative]
+        logits = self._features(X) @ self.weights_ + self.intercepts_
+        log_present, log_absent = self._log_posteriors(logits, present[self.seen_])
+        if_present = log_present - np.log(fitted.priors)
+        if_absent = log_absent - np.log1p(-fitted.priors)
+        return if_present @ present.T + if_absent @ ~present.T
+
     def _regress(self, X: Floats, present: Mask, codes: Ints, C: float) -> tuple[Floats, Floats]:
+        """Return weights and intercepts. `present` is (seen classes, attributes)."""
         return _logistic_regressions(X, present[codes], C)
 
     def _log_posteriors(self, logits: Floats, present: Mask) -> tuple[Floats, Floats]:
+        """Return the log probabilities that each attribute is present, and that it is absent."""
         return -np.logaddexp(0, -logits), -np.logaddexp(0, logits)
 
 
-@declare("iap", fitted=AttributeDetectors, can=Can.ZERO_SHOT)
-class IAP(AttributePrediction):
+@declare("iap", fitted=DetectorFit, can=Can.ZERO_SHOT)
+class IAP(DAP):
     """Lampert et al.'s indirect attribute prediction (2014).
 
     A logistic regression gives the probability of each seen class, and an attribute's probability
@@ -129,6 +110,7 @@ class IAP(AttributePrediction):
 
 
 @declare("conse", fitted=LogisticFit, can=Can.ZERO_SHOT)
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConSE(AttributeBaseline[LogisticFit]):
     """Norouzi et al.'s convex combination of semantic embeddings (2014).
 
@@ -139,19 +121,20 @@ class ConSE(AttributeBaseline[LogisticFit]):
         class_attributes: Maps every class, seen or not, to a vector.
         C: The inverse strength of the regression's penalty, as in scikit-learn.
         n_top: How many seen classes are combined.
+
+    Attributes:
+        intercepts_: The regression's, beside its `weights_`.
     """
 
-    intercepts_ = from_fit("intercepts")
+    C: float = 10.0
+    n_top: int = 10
 
-    def __init__(self, class_attributes: Any, *, C: float = 10.0, n_top: int = 10) -> None:
-        self.class_attributes = class_attributes
-        self.C = C
-        self.n_top = n_top
+    intercepts_ = from_fit("intercepts")
 
     def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> LogisticFit:
         check_integer(self.n_top, "n_top")
         weights, intercepts = _class_regression(X, codes, check_number(self.C, "C", 1e-9))
-        return LogisticFit(**vars(scaled), weights=weights, intercepts=intercepts)
+        return scaled.extended(LogisticFit, weights, intercepts)
 
     def _scores(self, X: Floats) -> Floats:
         logits = _for_each_class(self._features(X) @ self.weights_ + self.intercepts_)
@@ -202,3 +185,62 @@ def _logistic_regressions(X: Floats, targets: Any, C: float) -> tuple[Floats, Fl
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     weights = result.x.reshape(design.shape[1], -1)
     return (axes * scales) @ weights[:-1], 2 * weights[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianFit(ScaledFit):
+    """Two kernel regressions, each with a row for every seen class."""
+
+    weights: Floats  # for the means
+    variance_weights: Floats  # for the log variances, less their mean
+    mean_log_variances: Floats
+
+
+@declare("gfzsl", fitted=GaussianFit, can=Can.ZERO_SHOT)
+@dataclass(eq=False, repr=False, kw_only=True)
+class GFZSL(AttributeBaseline[GaussianFit]):
+    """Verma and Rai's generative framework (2017), in its inductive form.
+
+    Each class is a Gaussian with a diagonal covariance, and scores an image's log density. Its
+    mean and log variances are ridge regressions on its attributes, with the kernel (1 + aᵀb)².
+
+    Args:
+        class_attributes: Maps every class, seen or not, to a vector.
+        mean_penalty: The ridge penalty for the means.
+        variance_penalty: That for the log variances. If it is large, all classes share them.
+    """
+
+    mean_penalty: float = 1.0
+    variance_penalty: float = 100.0
+
+    def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> GaussianFit:
+        mean_penalty = check_number(self.mean_penalty, "mean_penalty", 1e-9)
+        variance_penalty = check_number(self.variance_penalty, "variance_penalty", 1e-9)
+        means = class_means(X, codes, len(signatures))
+        variances = class_means((X - means[codes]) ** 2, codes, len(signatures))
+        # One more observation, of the mean variance of all features, keeps the logarithm finite
+        # where a feature is constant within a class.
+        logs = np.log(variances + 1 / (X.shape[1] * np.bincount(codes)[:, None]))
+        signatures = standardised(signatures, signatures)
+        kernel, identity = _quadratic_kernel(signatures, signatures), np.eye(len(signatures))
+
+        def regress(targets: Floats, penalty: float) -> Floats:
+            # In column order, the weights would round differently once saved and loaded.
+            return solve(kernel + penalty * identity, targets, assume_a="pos").copy()
+
+        mean_logs = logs.mean(axis=0)
+        weights = regress(means, mean_penalty), regress(logs - mean_logs, variance_penalty)
+        return scaled.extended(GaussianFit, *weights, mean_logs)
+
+    def _scores(self, X: Floats) -> Floats:
+        fitted, signatures, X = self._fitted, self._standard_signatures(), self._features(X)
+        kernel = _quadratic_kernel(signatures, signatures[self.seen_])
+        logs = kernel @ fitted.variance_weights + fitted.mean_log_variances
+        logs = logs.clip(-_LARGEST_LOG_VARIANCE, _LARGEST_LOG_VARIANCE)
+        means, precisions = kernel @ fitted.weights, np.exp(-logs)
+        constants = (means**2 * precisions + logs + np.log(2 * np.pi)).sum(axis=1)
+        return X @ (means * precisions).T - (X**2 @ precisions.T + constants) / 2
+
+
+def _quadratic_kernel(signatures: Floats, seen: Floats) -> Floats:
+    return (1 + signatures @ seen.T) ** 2

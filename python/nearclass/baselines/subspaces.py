@@ -1,4 +1,4 @@
-"""PCA_T, SGF and GFK: nearest neighbours in subspaces that lie between two domains."""
+"""Nearest neighbours under a linear map between two domains: PCA_T, SGF, GFK and a metric."""
 
 import warnings
 from abc import abstractmethod
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import orth
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSSVD
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearclass._checks import Floats, Ints, check_integer
-from nearclass.baselines.neighbours import NearestNeighbour, References, SourceRows, with_labelled
-from nearclass.core.estimator import (
-    declare,
-    from_latest,
-)
+from nearclass._checks import Floats, Ints, Mask, check_integer, check_number
+from nearclass.baselines.neighbours import NearestNeighbour, References, SourceRows
+from nearclass.core.estimator import declare, from_latest
 from nearclass.core.layout import Layout
 
 _NEGLIGIBLE = 1e-9
@@ -22,11 +22,9 @@ _NEGLIGIBLE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class StandardisedSource(SourceRows):
-    """An adapted model of format 1 kept only the target's moments, which then stand in."""
-
     mean: Floats
     scale: Floats
-    moments_are_targets: bool
+    warning: str | None = None  # for whoever undoes the adapting, if these moments are stand-ins
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +35,12 @@ class ProjectedReferences(References):
 
 
 class ProjectedNeighbour(NearestNeighbour):
-    """1-NN after standardising each domain on its own, and a linear map that `adapt` learns."""
+    """1-NN after standardising each domain on its own, and a linear map that `adapt` learns.
+
+    Attributes:
+        projection_: The (features, components) map, or None before `adapt`. It applies to items
+            less `mean_` over `scale_`.
+    """
 
     _fitted: StandardisedSource
     _adapted: ProjectedReferences | None
@@ -52,26 +55,21 @@ class ProjectedNeighbour(NearestNeighbour):
 
     def _fit(self, X: Floats, codes: Ints, layout: Layout) -> StandardisedSource:
         mean, scale = _moments(X)
-        return StandardisedSource(layout, (X - mean) / scale, codes, mean, scale, False)
+        return StandardisedSource(layout, (X - mean) / scale, codes, mean, scale)
 
     def _adapt(self, X: Floats, codes: Ints) -> ProjectedReferences:
         mean, scale = _moments(X)
         target = (X - mean) / scale
-        if not (target.any() and self.source_.any()):
-            raise ValueError(
-                f"{type(self).__name__} needs at least two different items in each domain"
-            )
-        labelled, all_codes = with_labelled(self.source_, self.source_codes_, target, codes)
+        if not (target.any() and self._fitted.rows.any()):
+            name = type(self).__name__
+            raise ValueError(f"{name} needs at least two different items in each domain")
+        labelled, all_codes = self._fitted.with_labelled(target, codes)
         projection = self._projection(target, labelled, all_codes)
         return ProjectedReferences(labelled @ projection, all_codes, mean, scale, projection)
 
     def _unadapted(self) -> "ProjectedNeighbour":
-        if self._fitted.moments_are_targets:
-            warnings.warn(
-                "this model's file had format 1, which kept no mean and scale of the source: "
-                "the target's are used instead. Fit the model again to get the source's",
-                stacklevel=3,
-            )
+        if self._fitted.warning:
+            warnings.warn(self._fitted.warning, stacklevel=3)
         return super()._unadapted()
 
     def _scores(self, X: Floats) -> Floats:
@@ -80,7 +78,7 @@ class ProjectedNeighbour(NearestNeighbour):
 
     @abstractmethod
     def _projection(self, target: Floats, labelled: Floats, codes: Ints) -> Floats:
-        """Return a (features, components) map. `labelled` is `source_`, then labelled targets."""
+        """Return the map. `labelled` holds the source, and then the labelled target rows."""
 
 
 @declare("pca-t", fitted=StandardisedSource, adapted=ProjectedReferences)
@@ -91,15 +89,16 @@ class PCAT(ProjectedNeighbour):
         self.n_components = n_components
 
     def _projection(self, target: Floats, labelled: Floats, codes: Ints) -> Floats:
-        return principal_axes(target, self.n_components)
+        return _pca_basis(target, self.n_components)
 
 
 @declare("sgf", fitted=StandardisedSource, adapted=ProjectedReferences)
 class SGF(ProjectedNeighbour):
     """Sampling Geodesic Flow (Gopalan, Li and Chellappa, 2011).
 
-    Projections on `n_subspaces` points of the geodesic, its ends included, are joined, and reduced
-    by partial least squares to the directions that covary with the labels.
+    Projections on `n_subspaces` points of the geodesic between the domains' `n_components`
+    principal axes are joined, and reduced by partial least squares to the directions that covary
+    with the labels.
     """
 
     def __init__(self, *, n_components: int = 20, n_subspaces: int = 10) -> None:
@@ -108,8 +107,9 @@ class SGF(ProjectedNeighbour):
 
     def _projection(self, target: Floats, labelled: Floats, codes: Ints) -> Floats:
         steps = np.linspace(0, 1, check_integer(self.n_subspaces, "n_subspaces", 2))
-        geodesic = Geodesic.between(self.source_, target, self.n_components)
-        joined = np.hstack([geodesic.at(step) for step in steps])
+        start, heading, angles = geodesic(self._fitted.rows, target, self.n_components)
+        turns = np.outer(steps, angles)
+        joined = np.hstack([start * np.cos(turn) + heading * np.sin(turn) for turn in turns])
         features = labelled @ joined
         n_directions = max(1, min(len(self.classes_) - 1, orth(features).shape[1]))
         one_hot = np.eye(len(self.classes_))[codes]
@@ -118,50 +118,102 @@ class SGF(ProjectedNeighbour):
 
 @declare("gfk", fitted=StandardisedSource, adapted=ProjectedReferences)
 class GFK(ProjectedNeighbour):
-    """The Geodesic Flow Kernel (Gong, Shi, Sha and Grauman, 2012) between two PCA subspaces."""
+    """The Geodesic Flow Kernel (Gong, Shi, Sha and Grauman, 2012) on `n_components` PCA axes."""
 
     def __init__(self, *, n_components: int = 20) -> None:
         self.n_components = n_components
 
     def _projection(self, target: Floats, labelled: Floats, codes: Ints) -> Floats:
-        return Geodesic.between(self.source_, target, self.n_components).kernel_root()
-
-
-@dataclass(frozen=True)
-class Geodesic:
-    """The shortest path between two subspaces: each axis turns from `start` towards `heading`."""
-
-    start: Floats
-    heading: Floats
-    angles: Floats
-
-    @classmethod
-    def between(cls, source: Floats, target: Floats, n_components: int) -> "Geodesic":
-        """Join the principal subspaces of two centred samples."""
-        first, last = principal_axes(source, n_components), principal_axes(target, n_components)
-        shared = min(first.shape[1], last.shape[1])
-        first, last = first[:, :shared], last[:, :shared]
-        left, cosines, right = np.linalg.svd(first.T @ last)
-        start = first @ left
-        heading = last @ right.T - start * cosines
-        sines = np.linalg.norm(heading, axis=0)
-        return cls(start, heading / np.maximum(sines, _NEGLIGIBLE), np.arctan2(sines, cosines))
-
-    def at(self, step: float) -> Floats:
-        """Return an orthonormal basis Φ(step), from the source's at 0 to the target's at 1."""
-        return self.start * np.cos(step * self.angles) + self.heading * np.sin(step * self.angles)
-
-    def kernel_root(self) -> Floats:
         """Return R such that R Rᵀ = ∫ Φ(t) Φ(t)ᵀ dt over [0, 1], in closed form."""
-        cos_cos = (1 + np.sinc(2 * self.angles / np.pi)) / 2
-        cos_sin = np.sin(self.angles) * np.sinc(self.angles / np.pi) / 2
+        start, heading, angles = geodesic(self._fitted.rows, target, self.n_components)
+        cos_cos = (1 + np.sinc(2 * angles / np.pi)) / 2
+        cos_sin = np.sin(angles) * np.sinc(angles / np.pi) / 2
         # The Cholesky factor of each axis's [[∫cos², ∫cos sin], [∫cos sin, ∫sin²]].
-        along = (self.start * cos_cos + self.heading * cos_sin) / np.sqrt(cos_cos)
-        across = self.heading * np.sqrt(np.maximum(1 - cos_cos - cos_sin**2 / cos_cos, 0))
+        along = (start * cos_cos + heading * cos_sin) / np.sqrt(cos_cos)
+        across = heading * np.sqrt(np.maximum(1 - cos_cos - cos_sin**2 / cos_cos, 0))
         return np.hstack([along, across])
 
 
-def principal_axes(centred: Floats, n_components: int) -> Floats:
+def geodesic(source: Floats, target: Floats, n_components: int) -> tuple[Floats, Floats, Floats]:
+    """Return the shortest path between two centred samples' principal subspaces.
+
+    Its orthonormal basis Φ(t) = start cos(t angles) + heading sin(t angles) spans the source's
+    at 0, and the target's at 1.
+    """
+    first, last = _pca_basis(source, n_components), _pca_basis(target, n_components)
+    shared = min(first.shape[1], last.shape[1])
+    first, last = first[:, :shared], last[:, :shared]
+    left, cosines, right = np.linalg.svd(first.T @ last)
+    start = first @ left
+    heading = last @ right.T - start * cosines
+    sines = np.linalg.norm(heading, axis=0)
+    return start, heading / np.maximum(sines, _NEGLIGIBLE), np.arctan2(sines, cosines)
+
+
+@declare("cross-domain-metric", fitted=StandardisedSource, adapted=ProjectedReferences)
+class CrossDomainMetric(ProjectedNeighbour):
+    """1-NN under the Mahalanobis metric of Saenko, Kulis, Fritz and Darrell (2010).
+
+    It is learnt from pairs of a source and a labelled target image, in up to `max_steps` steps.
+    Pairs of one class should come as close as the nearest 5% of all pairs were, and the others
+    part as far as the farthest 5%. `gamma` weighs that against staying near the Euclidean metric,
+    which is kept when no target image has a label.
+    """
+
+    def __init__(self, *, gamma: float = 1.0, max_steps: int = 1000) -> None:
+        self.gamma = gamma
+        self.max_steps = max_steps
+
+    def _projection(self, target: Floats, labelled: Floats, codes: Ints) -> Floats:
+        gamma = check_number(self.gamma, "gamma")
+        max_steps = check_integer(self.max_steps, "max_steps")
+        identity, n_source = np.eye(labelled.shape[1]), len(self._fitted.rows)
+        if len(labelled) == n_source:
+            return identity
+        # The metric can differ from the Euclidean one only within the span of the data.
+        span = orth(labelled.T)
+        points = labelled @ span
+        same = codes[:n_source, None] == codes[n_source:]
+        root = learn_metric(points[:n_source], points[n_source:], same, gamma, max_steps)
+        return identity + span @ (root - np.eye(len(root))) @ span.T
+
+
+def learn_metric(
+    source: Floats, target: Floats, same: Mask, gamma: float, max_steps: int
+) -> Floats:
+    """Return R such that W = R Rᵀ solves information-theoretic metric learning with slack.
+
+    With each slack at its optimum the problem is smooth and unconstrained: minimise
+    tr W − log det W + γ Σ (r − log r − 1) over the pairs that break their bound, r being a pair's
+    squared distance over its bound.
+    """
+    width = source.shape[1]
+    euclidean = cdist(source, target, "sqeuclidean")
+    apart = euclidean > 1e-12 * euclidean.max()  # no metric moves a pair that coincides
+    bounds = np.where(same, *np.percentile(euclidean[apart], [5, 95]))
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        root = flat.reshape(width, width)
+        a, b = source @ root, target @ root
+        ratios = ((a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1) - 2 * a @ b.T) / bounds
+        ratios = np.where(apart & ((ratios > 1) == same), np.maximum(ratios, 1e-12), 1.0)
+        loss = (root**2).sum() - 2 * np.linalg.slogdet(root)[1]
+        loss += gamma * (ratios - np.log(ratios) - 1).sum()
+        pulls = gamma * (1 - 1 / ratios) / bounds
+        gradient = root - np.linalg.inv(root).T
+        gradient += source.T @ (pulls.sum(axis=1)[:, None] * a - pulls @ b)
+        gradient += target.T @ (pulls.sum(axis=0)[:, None] * b - pulls.T @ a)
+        return float(loss), 2 * gradient.ravel()
+
+    start = np.eye(width).ravel()
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_steps})
+    if found.nit >= max_steps:
+        message = f"the metric did not converge in {max_steps} steps: raise max_steps"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return found.x.reshape(width, width)
+
+
+def _pca_basis(centred: Floats, n_components: int) -> Floats:
     """Return the leading axes as columns: fewer than asked for if the sample spans fewer."""
     _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
     return axes[spreads > _NEGLIGIBLE * spreads[0]][: check_integer(n_components, "n_components")].T

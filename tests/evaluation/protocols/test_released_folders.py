@@ -12,6 +12,7 @@ from toy_runs import run_office, run_zero_shot
 
 FORMATS = sorted(Path(__file__).parents[2].glob("fixtures/format-*"))
 RELEASES = [folder for folder in FORMATS if (folder / "reproduce").exists()]
+FIRST = "DA-NBNN, first release"
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -27,24 +28,27 @@ def test_a_half_finished_run_resumes(release, tmp_path, name, run):
     assert {unit: unit.stat().st_mtime_ns for unit in done} == done
     kept = [row for unit in done if unit.suffix == ".json" for row in json.loads(unit.read_text())]
     assert kept
+    if release == RELEASES[0]:
+        kept = [r | {"method": FIRST} if r["method"] == "DA-NBNN" else r for r in kept]
     assert all(row in rows for row in kept)
     whole = json.loads((folder / "results.json").read_text())[name]
-    assert [row["method"] for row in rows] == [row["method"] for row in whole]
+    assert [r["method"] for r in rows if r["method"] != FIRST] == [r["method"] for r in whole]
     assert (folder / name / "results.md").exists()
 
 
-def test_a_first_release_folder_goes_on_with_that_releases_rules(tmp_path):
+def test_the_first_releases_da_nbnn_is_kept_apart_from_todays(tmp_path):
     folder = shutil.copytree(RELEASES[0] / "reproduce", tmp_path / "reproduce")
-    recorded = json.loads((folder / "results.json").read_text())["office"]
-
-    def accuracies(rows):
-        return [row["accuracy"] for row in rows if row["method"] == "DA-NBNN"]
-
+    (old,) = json.loads(next(folder.glob("office/units/DA-NBNN*")).read_text())
+    today = run_office(folder, None)
+    assert old not in today
     for _ in range(2):
-        for unit in (folder / "office/units").glob("DA-NBNN*"):
-            unit.unlink()
-        assert accuracies(run_office(folder, folder / "office")) == accuracies(recorded)
-    assert accuracies(run_office(folder, None)) != accuracies(recorded)
+        rows = run_office(folder, folder / "office")
+        found = [row for row in rows if row["method"].startswith("DA-NBNN")]
+        assert found == [*(r for r in today if r["method"] == "DA-NBNN"), old | {"method": FIRST}]
+    text = (folder / "office/results.md").read_text(encoding="utf-8")
+    assert f"| {FIRST} | {old['accuracy']:.1f} |" in text
+    assert "only the draws that results.csv counts" in text
+    assert f"{FIRST} against" not in text
 
 
 @pytest.mark.parametrize("is_old", [False, True])

@@ -1,57 +1,66 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from nearclass.evaluation.protocols.runs import fingerprint, run_arrays, run_units, select
-from nearclass.evaluation.protocols.tables import (
-    beside,
-    markdown_table,
-    mean_and_spread,
-    write_results,
-)
+from nearclass.evaluation.protocols.output import markdown_table, mean_cell, write_csv
+from nearclass.evaluation.protocols.runs import Runner, fingerprint, select
 
-UNITS = {"one": 1, "a/b: two": 2, "three": 3}
-ROWS = [{"square": 1}, {"square": 4}, {"square": 9}]
+NUMBERS = {"one": 1, "a/b: two": 2, "three": 3}
+SQUARES = {name: [{"square": number**2}] for name, number in NUMBERS.items()}
 
 
-def square(log, number):
+def units(function):
+    return {name: partial(function, number) for name, number in NUMBERS.items()}
+
+
+def square(number, log):
     log.append(number)
     return [{"square": np.int64(number) ** 2}]
 
 
 def test_an_interrupted_run_resumes_with_what_is_missing(tmp_path):
-    def interrupted(log, number):
+    def interrupted(number, log):
         if number == 3:
             raise KeyboardInterrupt
-        return square(log, number)
+        return square(number, log)
 
     log = []
     with pytest.raises(KeyboardInterrupt):
-        run_units(interrupted, log, UNITS, folder=tmp_path)
-    assert run_units(square, log, UNITS, folder=tmp_path) == ROWS
+        Runner(tmp_path).run(units(interrupted), log)
+    assert Runner(tmp_path).run(units(square), log) == SQUARES
+    assert log == [1, 2, 3]
+
+
+def test_a_unit_that_is_asked_for_twice_runs_once():
+    runner, log = Runner(), []
+    assert runner.run(units(square), log) == runner.run(units(square), log) == SQUARES
     assert log == [1, 2, 3]
 
 
 @pytest.mark.parametrize("kept", [0, 20])
 def test_a_damaged_unit_is_run_again(tmp_path, kept):
-    run_arrays(np.full, 2, UNITS, folder=tmp_path)
+    filled = units(lambda number, size: np.full(size, number))
+    Runner(tmp_path).run(filled, 2, ".npy")
     damaged = tmp_path / "units" / "three.npy"
     damaged.write_bytes(damaged.read_bytes()[:kept])
-    arrays = run_arrays(np.full, 1, UNITS, folder=tmp_path)
+    arrays = Runner(tmp_path).run(filled, 1, ".npy")
     assert [array.tolist() for array in arrays.values()] == [[1, 1], [2, 2], [3]]
 
 
 def test_a_folder_refuses_changed_settings_but_takes_further_ones(tmp_path):
-    run_units(square, [], UNITS, folder=tmp_path, settings={"seed": 0, "sizes": (1, 2)})
-    run_units(square, [], UNITS, folder=tmp_path, settings={"sizes": (1, 2), "method": "new"})
+    Runner(tmp_path).record({"seed": 0, "sizes": (1, 2)})
+    Runner(tmp_path).run(units(square), [])
+    Runner(tmp_path).record({"sizes": (1, 2), "method": "new"})
     with pytest.raises(ValueError, match="seed was 0, now 1"):
-        run_units(square, [], UNITS, folder=tmp_path, settings={"seed": 1})
+        Runner(tmp_path).record({"seed": 1})
     (tmp_path / "settings.json").unlink()
     with pytest.raises(ValueError, match="missing or damaged"):
-        run_units(square, [], UNITS, folder=tmp_path, settings={"seed": 1})
+        Runner(tmp_path).record({"seed": 1})
 
 
 def test_progress_goes_to_standard_error(capsys):
-    assert run_units(square, [], UNITS, progress=True) == ROWS
+    assert Runner(progress=True).run(units(square), []) == SQUARES
     shown = capsys.readouterr()
     assert "3/3" in shown.err
     assert shown.out == ""
@@ -73,10 +82,10 @@ def test_fingerprints_follow_values_and_shapes_but_not_memory_order():
 
 
 def test_tables(tmp_path):
-    cells = [beside(mean_and_spread([1, 3]), 2.54), beside(None, 4), beside(0.25, None, digits=2)]
+    cells = [mean_cell([1, 3], 2.54), mean_cell([], 4), mean_cell([0.25], digits=2)]
     assert markdown_table(["", "x", "y", "z"], [["a|b", *cells]]).splitlines()[1:] == [
         "| --- | ---: | ---: | ---: |",
         r"| a\|b | 2.0 ± 1.4 (2.5) | – (4.0) | 0.25 |",
     ]
-    write_results(tmp_path / "results.csv", [{"a": 1 / 3, "b": np.nan, "c": 1}], ["a", "b", "d"])
+    write_csv(tmp_path / "results.csv", [{"a": 1 / 3, "b": np.nan, "c": 1}], ["a", "b", "d"])
     assert (tmp_path / "results.csv").read_text() == "a,b,d\n0.3333,,\n"

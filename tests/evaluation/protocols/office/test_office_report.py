@@ -1,30 +1,25 @@
 from itertools import product
 
+import numpy as np
 import pytest
 
-from nearclass.evaluation.protocols.office.data import OFFICE_CALTECH
-from nearclass.evaluation.protocols.office.published import published
-from nearclass.evaluation.protocols.office.report import write_report
-from nearclass.evaluation.protocols.office.results import SETTINGS, Results, sign_test
+from nearclass.evaluation.protocols.office import report
+from nearclass.evaluation.protocols.office.data import OFFICE_CALTECH, SETTINGS
+from nearclass.evaluation.protocols.office.report import Results, sign_test, write_report
 
 pytest.importorskip("matplotlib")
-
-from nearclass.evaluation.protocols.office.figures import (
-    _accuracy_by_target,
-    _accuracy_by_vocabulary,
-)
 
 
 @pytest.fixture(scope="module")
 def results():
     """Five draws around the paper's own means, and a smaller vocabulary that scores 10."""
-    rows = []
+    rows, published = [], Results(OFFICE_CALTECH, []).published
     for draw, setting, pair in product(range(5), SETTINGS, OFFICE_CALTECH.per_class):
         for method in ("BOW", "MATCH", "NBNN", "BOW-200"):
-            mean = published(OFFICE_CALTECH, method, setting, pair) or 10
+            mean = np.nan_to_num(published(method, setting, pair), nan=10)
             row = {"method": method, "setting": setting, "source": pair[0], "target": pair[1]}
             rows.append(row | {"draw": draw, "accuracy": mean + draw - 2})
-    return Results(rows)
+    return Results(OFFICE_CALTECH, rows)
 
 
 def test_the_sign_test_drops_ties_and_counts_both_tails():
@@ -33,7 +28,7 @@ def test_the_sign_test_drops_ties_and_counts_both_tails():
 
 
 def test_the_report_finds_the_papers_drops_in_the_papers_figures(results, tmp_path):
-    write_report(tmp_path, OFFICE_CALTECH, results, None)
+    write_report(tmp_path, results, None)
     text = (tmp_path / "results.md").read_text(encoding="utf-8")
     assert "| BOW | 49 (49) |" in text
     assert "| MATCH | 39 (39) |" in text
@@ -44,9 +39,9 @@ def test_the_report_finds_the_papers_drops_in_the_papers_figures(results, tmp_pa
 
 
 def test_the_figures_show_the_means(results):
-    amazon = _accuracy_by_target(results).axes[0]
+    amazon = report.accuracy_by_target(results).axes[0]
     heights = [bar.get_height() for bar in amazon.patches]
     assert heights == pytest.approx([41.1, 20.9, 16.1, 64.6, 41.0, 37.4])
-    bow, _, nbnn = _accuracy_by_vocabulary(results).axes[1].lines
+    bow, _, nbnn = report.accuracy_by_vocabulary(results).axes[1].lines
     assert bow.get_ydata()[1] == pytest.approx(10)
     assert nbnn.get_ydata()[0] == pytest.approx(32.8, abs=0.05)

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 import nearclass as nc
 from nearclass.baselines import BOW, GFK, MATCH, VisualWords
 from nearclass.evaluation import office_methods, reproduce_office
-from nearclass.evaluation.protocols.office import shortcuts
+from nearclass.evaluation.protocols.office import methods as office
 from nearclass.evaluation.protocols.office.data import OFFICE31, OFFICE_CALTECH, Domain, draw_split
 from toy_domains import CLASSES, toy_domain
 
@@ -85,7 +85,7 @@ def test_the_shared_match_kernel_changes_no_result(monkeypatch):
     class Unshared(MATCH):
         pass
 
-    monkeypatch.setattr(shortcuts, "_IMAGES_PER_TILE", 50)
+    monkeypatch.setattr(office, "_IMAGES_PER_TILE", 50)
     methods = {"shared": MATCH(), "plain": Unshared()}
     rows = reproduce_office(
         "office-caltech", DATA, methods=methods, pairs=["WA", "AA", "CW"], draws=3

@@ -1,15 +1,17 @@
 import csv
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from nearclass.baselines import CMT, ESZSL, SR, SSE
+from nearclass.baselines import ESZSL
 from nearclass.cli import main
 from nearclass.evaluation import reproduce_zero_shot
-from nearclass.evaluation.protocols.zero_shot import methods, protocol, studies
-from nearclass.evaluation.protocols.zero_shot.published import PRESETS, published, recognise
+from nearclass.evaluation.protocols.zero_shot import protocol, studies
+from nearclass.evaluation.protocols.zero_shot.protocol import PRESETS
+from nearclass.evaluation.protocols.zero_shot.report import published, recognise
 from nearclass.io import read_xlsa
 from toy_classes import write_xlsa, xlsa_variables, zero_shot_problem
 
@@ -31,8 +33,9 @@ def test_the_command_writes_every_table_and_figure(folder, tmp_path, capsys, mon
     image = pytest.importorskip("matplotlib.image")
     for name, fewer in {"TRIALS": 2, "_RHOS": (0.0, 0.1), "_SEEN_SHARES": (0.5,)}.items():
         monkeypatch.setattr(studies, name, fewer)
-    for cls in (CMT, SSE, SR):
-        monkeypatch.setattr(methods, cls.__name__, partial(cls, n_batches=40))
+    for name in ("CMT", "SSE", "SR"):
+        make, grid = protocol._BASELINES[name]
+        monkeypatch.setitem(protocol._BASELINES, name, (partial(make, n_batches=40), grid))
     assert not main(["reproduce", "zero-shot", str(folder), "-o", str(tmp_path), "--figures"])
     rows = read_results(tmp_path)
     assert list(rows[0]) == ["method", "protocol", "tr", "u", "s", "H"]
@@ -99,25 +102,30 @@ def test_any_object_with_the_three_verbs_runs_under_each_protocol(folder):
 
 def test_a_preset_brings_the_paper_s_settings(folder):
     data = read_xlsa(folder)
-    chosen = methods.paper_methods(data, PRESETS["cub"], seed=0)
+    chosen = protocol.paper_methods(data, PRESETS["cub"], seed=0)
     assert [chosen[name].estimator.gamma for name in ("R", "RC", "RAC")] == [None, 1.1, 0.97]
     assert chosen["R"].estimator.rho == 0
-    doubled = methods.relational_model(replace(data, features=2 * data.features), PRESETS["cub"], 0)
+    doubled = protocol.relational_model(
+        replace(data, features=2 * data.features), PRESETS["cub"], 0
+    )
     assert doubled.weight_decay == pytest.approx(chosen["R"].estimator.weight_decay / 2)
     assert reproduce_zero_shot(data, methods=["RA"], preset="sun")[0]["H"] > 70
 
 
+def shaped(n_seen, n_unseen, n_attributes, n_images):
+    rows = np.arange(n_seen + n_unseen)
+    splits = {"trainval": rows[:n_seen], "test_unseen": rows[n_seen:]}
+    labels, attributes = np.resize(rows, n_images), {0: np.ones(n_attributes)}
+    return SimpleNamespace(labels=labels, attributes=attributes, **splits)
+
+
 def test_published_figures_go_with_the_right_data_set():
-    assert published(recognise(150, 50, 312, 11_788), "RA") == {
-        "tr": 52.6,
-        "u": 47.6,
-        "s": 41.0,
-        "H": 44.1,
-    }
-    assert published(recognise(40, 10, 85, 30_475), "RA") == {}
+    assert published(recognise(shaped(150, 50, 312, 11_788)), "RA") == [52.6, 47.6, 41.0, 44.1]
+    assert recognise(shaped(40, 10, 85, 37_322)) == "awa2"
+    assert np.isnan(published(recognise(shaped(40, 10, 85, 30_475)), "RA")).all()
     for data_set in PRESETS:
         for method in (*BASELINES, "DEM", "R", "RAC"):
-            _, u, s, harmonic = published(data_set, method).values()
+            _, u, s, harmonic = published(data_set, method)
             assert harmonic == pytest.approx(2 * u * s / (u + s), abs=0.2)
 
 

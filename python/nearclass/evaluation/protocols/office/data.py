@@ -1,29 +1,30 @@
 """The domains of the Office data sets, and the seeded draws from them."""
 
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Ints, some_of
-from nearclass.evaluation.protocols.runs import Folder
+from nearclass._checks import Ints, Labels, some_of
 from nearclass.features import Extractor
 from nearclass.io import list_images
+from nearclass.io.atomic import AnyPath
 
 FOLDER_NAMES = {"A": "amazon", "C": "caltech", "D": "dslr", "W": "webcam"}
+UNSUPERVISED, SEMI_SUPERVISED = SETTINGS = ("unsupervised", "semi-supervised")
 LABELLED_PER_CLASS = 3
+
+Pair = tuple[str, str]
 
 
 class Domain(NamedTuple):
     """One domain's images, as a list of bags or an array of embeddings, and their classes."""
 
     items: Any
-    labels: NDArray[Any]
+    labels: Labels
 
 
 class Split(NamedTuple):
@@ -34,52 +35,75 @@ class Split(NamedTuple):
     test: Ints
 
 
-@dataclass(frozen=True)
-class Protocol:
+class Protocol(NamedTuple):
     """Which pairs of domains are run, and how their images are divided.
 
     Attributes:
+        table: Where the paper gives its results.
         per_class: For each (source, target), how many images of a class are trained on.
         reserves_target: Whether the target sets that many aside too, so that every source is
             tested on the same images as the target's own training set.
     """
 
     name: str
-    per_class: dict[tuple[str, str], int]
+    table: str
+    per_class: dict[Pair, int]
     reserves_target: bool
 
 
-OFFICE_CALTECH = Protocol(
-    "office-caltech",
-    {(pair[0], pair[1]): 20 for pair in ("AA", "CA", "WA", "CC", "AC", "WC")}
-    | {(source, "W"): 15 for source in "WAC"},
-    reserves_target=True,
-)
-OFFICE31 = Protocol("office31", {("A", "W"): 20, ("D", "W"): 8, ("W", "D"): 8}, False)
+_TO_WEBCAM = {(source, "W"): 15 for source in "WAC"}
+_TO_OTHERS = {(pair[0], pair[1]): 20 for pair in ("AA", "CA", "WA", "CC", "AC", "WC")}
+OFFICE_CALTECH = Protocol("office-caltech", "Table 1", _TO_OTHERS | _TO_WEBCAM, True)
+OFFICE31 = Protocol("office31", "Table 2", {("A", "W"): 20, ("D", "W"): 8, ("W", "D"): 8}, False)
+
+
+def load_domains(
+    data: Any, pairs: list[Pair], extractor: Extractor, progress: bool
+) -> dict[str, Domain]:
+    """Return the domains of these pairs, from a folder or a mapping."""
+    letters = sorted({letter for pair in pairs for letter in pair})
+    if not isinstance(data, Mapping):
+        domains = read_domains(data, letters, extractor, progress)
+    elif missing := [letter for letter in letters if letter not in data]:
+        raise ValueError(f"data lacks the domains {some_of(missing)}")
+    else:
+        domains = {letter: _as_domain(letter, *data[letter]) for letter in letters}
+    for source, target in pairs:
+        if odd := np.setxor1d(domains[source].labels, domains[target].labels).tolist():
+            raise ValueError(
+                f"{FOLDER_NAMES[source]} and {FOLDER_NAMES[target]} must have the same classes, "
+                f"but only one has {some_of(odd)}"
+            )
+    return domains
+
+
+def _as_domain(letter: str, items: Any, labels: Any) -> Domain:
+    if len(items) != len(labels):
+        raise ValueError(f"data[{letter!r}] has {len(items)} items, but {len(labels)} labels")
+    return Domain(items if isinstance(items, list) else np.asarray(items), np.asarray(labels))
 
 
 def read_domains(
-    folder: Folder, letters: Iterable[str], extractor: Extractor, progress: bool
+    folder: AnyPath, letters: Iterable[str], extractor: Extractor, progress: bool
 ) -> dict[str, Domain]:
     """Extract the features of these domains, each a subfolder such as `amazon` or `Caltech10`."""
     folders = {letter: _domain_folder(Path(folder), FOLDER_NAMES[letter]) for letter in letters}
     domains = {}
     for letter, path in folders.items():
         images = list_images(path)
-        labels = np.array(images.labels)
         found = extractor.extract(images.paths, progress=progress)
         if found.problems:
             skipped = [f"{images.items[image]}: {why}" for image, why in found.problems.items()]
             message = f"{path}: skipped {len(skipped)} unusable images: {some_of(skipped)}"
             warnings.warn(message, stacklevel=2)
-        domains[letter] = Domain(found.features, labels[found.usable])
+        domains[letter] = Domain(found.features, np.array(images.labels)[found.usable])
     return domains
 
 
 def draw_split(
     protocol: Protocol,
     domains: dict[str, Domain],
-    pair: tuple[str, str],
+    pair: Pair,
     *,
     semi_supervised: bool,
     seed: tuple[int, int],
@@ -97,12 +121,11 @@ def draw_split(
         raise ValueError(
             f"{FOLDER_NAMES[target]} has nothing to test on: no class has more than {last} images"
         )
-    return Split(
-        source_order[source_ranks < n_train], order[(ranks >= first) & (ranks < last)], test
-    )
+    labelled = order[(ranks >= first) & (ranks < last)]
+    return Split(source_order[source_ranks < n_train], labelled, test)
 
 
-def _shuffle(labels: NDArray[Any], letter: str, seed: tuple[int, int]) -> tuple[Ints, Ints]:
+def _shuffle(labels: Labels, letter: str, seed: tuple[int, int]) -> tuple[Ints, Ints]:
     """Return the images in a random order, and how many of its class come before each."""
     order = np.random.default_rng([*seed, crc32(letter.encode())]).permutation(len(labels))
     ranks = np.empty(len(labels), dtype=np.int64)

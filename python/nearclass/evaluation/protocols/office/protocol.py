@@ -3,59 +3,31 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from nearclass._checks import Ints, check_choice, check_integer, some_of
-from nearclass.evaluation.protocols.office.data import (
-    FOLDER_NAMES,
-    OFFICE31,
-    OFFICE_CALTECH,
-    Domain,
-    Protocol,
-    Split,
-    draw_split,
-    read_domains,
-)
-from nearclass.evaluation.protocols.office.methods import (
-    NEEDS_TARGET_LABELS,
-    office_methods,
-    vocabulary_sweep,
-)
-from nearclass.evaluation.protocols.office.report import write_report
-from nearclass.evaluation.protocols.office.results import (
-    SEMI_SUPERVISED,
-    SETTINGS,
-    UNSUPERVISED,
-    Pair,
-    Results,
-)
-from nearclass.evaluation.protocols.office.resuming import UPRIGHT, as_begun, default_features
-from nearclass.evaluation.protocols.office.shortcuts import Task, prepare_tasks
-from nearclass.evaluation.protocols.runs import (
-    Folder,
-    Row,
-    fingerprint,
-    recorded_settings,
-    run_arrays,
-    run_units,
-    select,
-)
-from nearclass.features import Extractor
+from nearclass._checks import Ints, check_choice, check_integer
+from nearclass.evaluation.protocols.office import data as office
+from nearclass.evaluation.protocols.office.methods import office_methods, tasks_of, vocabulary_sweep
+from nearclass.evaluation.protocols.office.report import FIRST_RELEASE, Results, write_report
+from nearclass.evaluation.protocols.runs import Row, Runner, fingerprint, select
+from nearclass.features import SURF, Extractor
+from nearclass.io.atomic import AnyPath
+from nearclass.nbnn import DANBNN
 from nearclass.trust import AdaptationWarning
 
-PROTOCOLS = {protocol.name: protocol for protocol in (OFFICE_CALTECH, OFFICE31)}
+_PROTOCOLS = {protocol.name: protocol for protocol in (office.OFFICE_CALTECH, office.OFFICE31)}
+_UPRIGHT = "default SURF is upright"
+_NEEDS_TARGET_LABELS = ("Metric", office.UNSUPERVISED)
 
 
 def reproduce_office(
     protocol: str,
-    data: Folder | Mapping[str, tuple[Any, Any]],
+    data: AnyPath | Mapping[str, tuple[Any, Any]],
     *,
     methods: Iterable[str] | Mapping[str, Any] | None = None,
     pairs: Iterable[str] | None = None,
@@ -64,7 +36,7 @@ def reproduce_office(
     max_test: int | None = None,
     features: Extractor | None = None,
     seed: int = 0,
-    output: Folder | None = None,
+    output: AnyPath | None = None,
     progress: bool = False,
 ) -> list[Row]:
     """Run the DA-NBNN paper's experiments, and return each run's accuracy in percent.
@@ -85,74 +57,64 @@ def reproduce_office(
         output: A folder for the tables and figures. A run that was cut short resumes from it.
         progress: Whether to show progress on standard error.
     """
-    plan = PROTOCOLS[check_choice(protocol, "protocol", PROTOCOLS)]
+    plan = _PROTOCOLS[check_choice(protocol, "protocol", _PROTOCOLS)]
     draws, seed = check_integer(draws, "draws"), check_integer(seed, "seed", 0)
     max_test = None if max_test is None else check_integer(max_test, "max_test")
     estimators, chosen_pairs = _choose_methods(methods, plan), _choose_pairs(pairs, plan)
-    units = _units(estimators, chosen_pairs, select(settings, SETTINGS, "settings"), draws)
-    recorded = recorded_settings(output)
-    estimators, record = as_begun(estimators, recorded)
-    surf = default_features(recorded)
-    domains = _load(data, chosen_pairs, surf if features is None else features, progress)
+    settings = select(settings, office.SETTINGS, "settings")
+    if list(product(estimators, settings)) == [_NEEDS_TARGET_LABELS]:
+        raise ValueError("Metric runs only in the semi-supervised setting")
 
-    record |= {"protocol": protocol, "seed": seed, "max_test": max_test, UPRIGHT: surf.upright}
-    record |= {FOLDER_NAMES[letter]: _fingerprint(domain) for letter, domain in domains.items()}
-    keeping: dict[str, Any] = {"folder": output, "settings": record, "progress": progress}
-    tasks = prepare_tasks(estimators, domains, chosen_pairs, draws, partial(run_arrays, **keeping))
-    rows = run_units(_score, _Experiment(plan, domains, tasks, seed, max_test), units, **keeping)
-    if output is not None:
-        write_report(Path(output), plan, Results(rows), max_test)
+    runner = Runner(output, progress)
+    recorded = runner.settings()
+    # A folder keeps to one kind of features. Only the first release's do not say which: upright.
+    upright = recorded.get(_UPRIGHT, bool(recorded))
+    extractor = SURF(upright=upright) if features is None else features
+    domains = office.load_domains(data, chosen_pairs, extractor, progress)
+    keys = {name: _key(name, estimator, recorded) for name, estimator in estimators.items()}
+    runner.record(
+        {f"method {keys[name]}": _describe(estimator) for name, estimator in estimators.items()}
+        | {"protocol": protocol, "seed": seed, "max_test": max_test, _UPRIGHT: upright}
+        | {office.FOLDER_NAMES[d]: fingerprint([y, *X]) for d, (X, y) in domains.items()}
+    )
+
+    # Draw by draw, so that a run that is cut short has covered every column.
+    divide = partial(office.draw_split, plan, domains, max_test=max_test)
+    units, earlier = {}, []
+    for draw, setting, pair in product(range(draws), settings, chosen_pairs):
+        split = divide(pair, semi_supervised=setting == office.SEMI_SUPERVISED, seed=(seed, draw))
+        run = f"{setting}, {'-'.join(pair)}, draw {draw}"
+        for name, key in keys.items():
+            if (name, setting) != _NEEDS_TARGET_LABELS:
+                units[f"{key}, {run}"] = partial(_score, name, setting, pair, draw, split)
+            if key != name and (old := runner.finished(f"{name}, {run}")):
+                earlier.append(old[0] | {"method": name + FIRST_RELEASE})
+    tasks = {n: tasks_of(e, domains, chosen_pairs, draws, runner) for n, e in estimators.items()}
+    rows = [row for (row,) in runner.run(units, (tasks, domains)).values()] + earlier
+    if runner.folder:
+        write_report(runner.folder, Results(plan, rows), max_test)
     return rows
 
 
-class _Unit(NamedTuple):
-    method: str
-    setting: str
-    pair: Pair
-    draw: int
-
-
-@dataclass(frozen=True)
-class _Experiment:
-    protocol: Protocol
-    domains: dict[str, Domain]
-    tasks: dict[tuple[str, Pair], Task]
-    seed: int
-    max_test: int | None
-
-
-def _score(experiment: _Experiment, unit: _Unit) -> list[Row]:
-    method, setting, (source, target), draw = unit
-    split = draw_split(
-        experiment.protocol,
-        experiment.domains,
-        unit.pair,
-        semi_supervised=setting == SEMI_SUPERVISED,
-        seed=(experiment.seed, draw),
-        max_test=experiment.max_test,
-    )
-    source_labels, labels = (experiment.domains[letter].labels for letter in unit.pair)
-    task = experiment.tasks[method, unit.pair]
+def _score(
+    method: str, setting: str, pair: office.Pair, draw: int, split: office.Split, shared: Any
+) -> list[Row]:
+    tasks, domains = shared
+    estimator, source, target = tasks[method][pair]
+    train, labelled, test = (source, split.train), (target, split.labelled), (target, split.test)
+    train_labels, truth = domains[pair[0]].labels[split.train], domains[pair[1]].labels
+    model, given = clone(estimator, safe=False), truth[split.labelled]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", AdaptationWarning)  # here the labels tell whether it hurt
-        predicted = _predict(task, split, source_labels[split.train], labels[split.labelled])
-    row = {"method": method, "setting": setting, "source": source, "target": target, "draw": draw}
-    return [row | {"accuracy": 100 * np.mean(predicted == labels[split.test])}]
-
-
-def _predict(task: Task, split: Split, train_labels: Any, target_labels: Any) -> Any:
-    model = clone(task.estimator, safe=False)
-    if hasattr(model, "adapt"):
-        model.fit(_take((task.source, split.train)), train_labels)
-        batch = _take((task.target, split.labelled), (task.target, split.test))
-        if len(target_labels):
-            model.adapt(batch, np.array([*target_labels.tolist(), *[None] * len(split.test)]))
+        if not hasattr(model, "adapt"):
+            model.fit(_take(train, labelled), np.append(train_labels, given))
         else:
-            model.adapt(batch)
-    else:
-        labelled = _take((task.source, split.train), (task.target, split.labelled))
-        model.fit(labelled, np.append(train_labels, target_labels))
-    return np.asarray(model.predict(_take((task.target, split.test))))
+            model.fit(_take(train), train_labels)
+            labels = [np.array(given.tolist() + [None] * len(split.test))] if len(given) else []
+            model.adapt(_take(labelled, test), *labels)
+        predicted = np.asarray(model.predict(_take(test)))
+    row = {"method": method, "setting": setting, "source": pair[0], "target": pair[1], "draw": draw}
+    return [row | {"accuracy": 100 * np.mean(predicted == truth[split.test])}]
 
 
 def _take(*parts: tuple[Any, Ints]) -> Any:
@@ -161,28 +123,14 @@ def _take(*parts: tuple[Any, Ints]) -> Any:
     return np.array(taken) if np.ndim(taken[0]) == 1 else taken
 
 
-def _units(
-    methods: Iterable[str], pairs: list[Pair], settings: list[str], draws: int
-) -> dict[str, _Unit]:
-    """Name the runs, draw by draw, so that one cut short has covered every column."""
-    units = {
-        f"{method}, {setting}, {'-'.join(pair)}, draw {draw}": _Unit(method, setting, pair, draw)
-        for draw, setting, pair, method in product(range(draws), settings, pairs, methods)
-        if (method, setting) != (NEEDS_TARGET_LABELS, UNSUPERVISED)
-    }
-    if not units:
-        raise ValueError(f"{NEEDS_TARGET_LABELS} runs only in the {SEMI_SUPERVISED} setting")
-    return units
-
-
-def _choose_methods(asked: Any, protocol: Protocol) -> dict[str, Any]:
+def _choose_methods(asked: Any, protocol: office.Protocol) -> dict[str, Any]:
     if isinstance(asked, Mapping) and asked:
         return dict(asked)
-    known = office_methods() | (vocabulary_sweep() if protocol is OFFICE_CALTECH else {})
+    known = office_methods() | (vocabulary_sweep() if protocol is office.OFFICE_CALTECH else {})
     return {name: known[name] for name in select(asked, known, "methods")}
 
 
-def _choose_pairs(asked: Iterable[str] | None, protocol: Protocol) -> list[Pair]:
+def _choose_pairs(asked: Iterable[str] | None, protocol: office.Protocol) -> list[office.Pair]:
     known = {"-".join(pair): pair for pair in protocol.per_class}
     if asked is not None:
         asked = [asked] if isinstance(asked, str) else asked
@@ -190,28 +138,18 @@ def _choose_pairs(asked: Iterable[str] | None, protocol: Protocol) -> list[Pair]
     return [known[name] for name in select(asked, known, "pairs")]
 
 
-def _load(data: Any, pairs: list[Pair], features: Extractor, progress: bool) -> dict[str, Domain]:
-    letters = sorted({letter for pair in pairs for letter in pair})
-    if not isinstance(data, Mapping):
-        domains = read_domains(data, letters, features, progress)
-    elif missing := [letter for letter in letters if letter not in data]:
-        raise ValueError(f"data lacks the domains {some_of(missing)}")
-    else:
-        domains = {letter: _as_domain(letter, *data[letter]) for letter in letters}
-    for source, target in pairs:
-        if odd := np.setxor1d(domains[source].labels, domains[target].labels).tolist():
-            raise ValueError(
-                f"{FOLDER_NAMES[source]} and {FOLDER_NAMES[target]} must have the same classes, "
-                f"but only one has {some_of(odd)}"
-            )
-    return domains
+def _describe(estimator: Any) -> str:
+    """Spell out an estimator's parameters, leaving out the addresses that differ between runs."""
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else vars(estimator)
+    return re.sub(r" at 0x\w+", "", f"{type(estimator).__name__}{parameters}")
 
 
-def _as_domain(letter: str, items: Any, labels: Any) -> Domain:
-    if len(items) != len(labels):
-        raise ValueError(f"data[{letter!r}] has {len(items)} items, but {len(labels)} labels")
-    return Domain(items if isinstance(items, list) else np.asarray(items), np.asarray(labels))
+def _key(name: str, estimator: Any, recorded: dict[str, Any]) -> str:
+    """Return the name under which a folder keeps a method's runs.
 
-
-def _fingerprint(domain: Domain) -> str:
-    return fingerprint([domain.labels, *domain.items])
+    The first release's `DANBNN`, which had no `as_published`, followed other rules. Its runs keep
+    their files, and so today's need another name.
+    """
+    old = recorded.get(f"method {name}", "")
+    is_taken = type(estimator) is DANBNN and old.startswith("DANBNN{") and "as_published" not in old
+    return f"{name}, later releases" if is_taken else name

@@ -1,176 +1,253 @@
-"""A run's files: results.csv, draws.csv, results.md and the figures."""
+"""A run's tables and figures, beside the mean accuracies that the paper gives."""
 
 import warnings
-from itertools import product
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import cycle, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy import nan
+from scipy.stats import binomtest
 
 from nearclass.core.extras import MissingExtraError
-from nearclass.evaluation.protocols.office.data import OFFICE_CALTECH, Protocol
-from nearclass.evaluation.protocols.office.figures import draw_figures
-from nearclass.evaluation.protocols.office.methods import (
-    VOCABULARY_SIZES,
-    office_methods,
-    sweep_name,
-    vocabulary_sweep,
-)
-from nearclass.evaluation.protocols.office.published import published
-from nearclass.evaluation.protocols.office.results import (
-    UNSUPERVISED,
-    Pair,
-    Results,
-    accuracy_drop,
-    arrow,
-    sign_test,
-)
+from nearclass.evaluation.protocols import output as out
+from nearclass.evaluation.protocols.office.data import SEMI_SUPERVISED, UNSUPERVISED, Pair, Protocol
+from nearclass.evaluation.protocols.office.methods import SWEEP, office_methods, vocabulary_sweep
 from nearclass.evaluation.protocols.runs import Row
-from nearclass.evaluation.protocols.tables import (
-    beside,
-    markdown_table,
-    mean_and_spread,
-    write_results,
-)
 from nearclass.io.atomic import write_text
 
+FIRST_RELEASE = ", first release"  # ends the name of a method whose rules have changed since
+
+# Tables 1 and 2. Columns are in the order of each protocol's pairs.
+_PUBLISHED: dict[tuple[str, str], dict[str, tuple[float, ...]]] = {
+    ("office-caltech", UNSUPERVISED): {
+        "BOW": (41.1, 20.9, 16.1, 25.7, 20.3, 16.8, 65.1, 21.0, 18.4),
+        "MATCH": (43.5, 26.5, 23.8, 29.8, 24.2, 21.6, 67.3, 22.9, 18.2),
+        "NBNN": (64.6, 41.0, 37.4, 39.3, 31.3, 26.8, 85.9, 31.8, 28.4),
+        "GFK": (nan, 37.3, 31.7, nan, 34.2, 27.1, nan, 37.0, 32.5),
+    },
+    ("office-caltech", SEMI_SUPERVISED): {
+        "BOW": (42.3, 24.1, 24.6, 26.5, 24.0, 22.6, 67.9, 26.0, 24.6),
+        "MATCH": (44.5, 24.8, 20.0, 30.4, 21.6, 18.9, 69.9, 18.5, 14.2),
+        "NBNN": (66.3, 50.2, 43.5, 41.0, 34.0, 31.6, 88.5, 56.9, 57.7),
+        "GFK": (nan, 43.5, 42.2, nan, 35.9, 32.1, nan, 56.8, 54.6),
+    },
+    ("office31", UNSUPERVISED): {
+        "BOW": (10.8, 27.6, 29.0),
+        "PCA_T": (13.8, 46.9, 47.2),
+        "GFK": (15.0, 44.6, 49.7),
+        "NBNN": (20.0, 61.9, 60.8),
+        "I2CDML": (18.1, 59.7, 61.1),
+        "DA-NBNN": (23.3, 67.2, 67.4),
+    },
+    ("office31", SEMI_SUPERVISED): {
+        "BOW": (34.9, 38.4, 48.9),
+        "PCA_T": (44.4, 62.9, 63.4),
+        "Metric": (34.5, 36.9, 48.1),
+        "SGF": (45.1, 61.4, 63.4),
+        "GFK": (46.4, 61.3, 66.3),
+        "NBNN": (40.0, 70.7, 67.2),
+        "I2CDML": (47.9, 73.8, 72.8),
+    },
+}
 _KEYS = ("method", "setting", "source", "target")
-_CLAIMS = (
-    ("MATCH", "BOW"),
-    ("NBNN", "MATCH"),
-    ("NBNN", "GFK"),
-    ("I2CDML", "NBNN"),
-    ("DA-NBNN-paper", "NBNN"),
-    ("DA-NBNN-paper", "I2CDML"),
-    ("DA-NBNN-paper", "GFK"),
-    ("DA-NBNN", "DA-NBNN-paper"),
-    ("DA-NBNN", "NBNN"),
-    ("DA-NBNN", "I2CDML"),
-    ("DA-NBNN", "GFK"),
-)
+_CLAIMS = {  # the methods that each should beat
+    "MATCH": ["BOW"],
+    "NBNN": ["MATCH", "GFK"],
+    "I2CDML": ["NBNN"],
+    "DA-NBNN-paper": ["NBNN", "I2CDML", "GFK"],
+    "DA-NBNN": ["DA-NBNN-paper", "NBNN", "I2CDML", "GFK"],
+}
+_FIGURE_3 = ("BOW", "GFK", "NBNN", "I2CDML", "DA-NBNN")
+_COLOURS = dict(zip(_FIGURE_3, (out.GREY, out.ORANGE, out.SKY, out.GREEN, out.RED), strict=True))
+_COLOURS["BOW-SVM"] = out.BLACK
 
 
-def write_report(folder: Path, protocol: Protocol, results: Results, max_test: int | None) -> None:
-    write_results(folder / "draws.csv", results.rows, [*_KEYS, "draw", "accuracy"])
-    summary = _summary(protocol, results)
-    write_results(folder / "results.csv", summary, [*_KEYS, "draws", "accuracy", "std", "paper"])
-    write_text(folder / "results.md", _markdown(protocol, results, max_test))
-    if protocol is OFFICE_CALTECH:
+class Results:
+    """Rows of accuracy, looked up by method, setting and pair."""
+
+    def __init__(self, protocol: Protocol, rows: list[Row]) -> None:
+        self.protocol, self.rows = protocol, rows
+        self.methods = list(dict.fromkeys(row["method"] for row in rows))
+        self.settings = list(dict.fromkeys(row["setting"] for row in rows))
+        self.pairs = list(dict.fromkeys((row["source"], row["target"]) for row in rows))
+        self.across = [(source, target) for source, target in self.pairs if source != target]
+        self.within = [(source, target) for source, target in self.pairs if source == target]
+        self.is_swept = UNSUPERVISED in self.settings and vocabulary_sweep().keys() & self.methods
+        self._draws = defaultdict(list)
+        for row in rows:
+            self._draws[tuple(row[key] for key in _KEYS)].append(row["accuracy"])
+
+    def draws(self, method: str, setting: str, *pairs: Pair) -> list[float]:
+        """Return every draw's accuracy on these pairs, in the same order for each method."""
+        return [value for s, t in pairs for value in self._draws[method, setting, s, t]]
+
+    def mean(self, method: str, setting: str, *pairs: Pair) -> float:
+        """Return the mean over the draws on these pairs, or NaN if there are none."""
+        return float(np.mean(self.draws(method, setting, *pairs) or nan))
+
+    def published(self, method: str, setting: str, *pairs: Pair) -> float:
+        """Return the paper's mean over these pairs, or NaN unless it gives every one of them."""
+        row = _PUBLISHED[self.protocol.name, setting].get(method.removesuffix("-paper"), ())
+        given = dict(zip(self.protocol.per_class, row, strict=False))
+        return float(np.mean([given.get(pair, nan) for pair in pairs] or nan))
+
+
+def write_report(folder: Path, results: Results, max_test: int | None) -> None:
+    summary = [
+        dict(zip(_KEYS, (method, setting, *pair), strict=True))
+        | {"draws": len(draws), "accuracy": np.mean(draws)}
+        | {"std": out.spread(draws) if len(draws) > 1 else None}
+        | {"paper": results.published(method, setting, pair)}
+        for setting, method, pair in product(results.settings, results.methods, results.pairs)
+        if (draws := results.draws(method, setting, pair))
+    ]
+    out.write_csv(folder / "draws.csv", results.rows, [*_KEYS, "draw", "accuracy"])
+    out.write_csv(folder / "results.csv", summary, [*_KEYS, "draws", "accuracy", "std", "paper"])
+    write_text(folder / "results.md", _markdown(results, max_test))
+    if results.protocol.name == "office-caltech":
         try:
-            draw_figures(folder, results)
+            out.save_figure(accuracy_by_target(results), folder / "figure3.png", 5)
+            if results.is_swept:
+                out.save_figure(accuracy_by_vocabulary(results), folder / "figure4.png", 5)
         except MissingExtraError as error:
             warnings.warn(f"the figures were not drawn: {error}", stacklevel=3)
 
 
-def _summary(protocol: Protocol, results: Results) -> list[Row]:
-    return [
-        dict(zip(_KEYS, (method, setting, *pair), strict=True))
-        | {
-            "draws": len(draws),
-            "accuracy": np.mean(draws),
-            "std": np.std(draws, ddof=1) if len(draws) > 1 else None,
-            "paper": published(protocol, method, setting, pair),
-        }
-        for setting, method, pair in product(results.settings, results.methods, results.pairs)
-        if (draws := results.draws(method, setting, pair))
-    ]
-
-
-def _markdown(protocol: Protocol, results: Results, max_test: int | None) -> str:
+def _markdown(results: Results, max_test: int | None) -> str:
+    n_draws = len({row["draw"] for row in results.rows})
     limit = f", on at most {max_test} test images" if max_test else ""
     parts = [
-        f"# {protocol.name}\n\nAccuracy in percent: mean ± standard deviation over "
-        f"{results.n_draws} draws{limit}. The paper's figures are in brackets.\n"
+        f"# {results.protocol.name}\n\nAccuracy in percent: mean ± standard deviation over "
+        f"{n_draws} draws{limit}. The paper's figures are in brackets.\n"
     ]
-    table = "Table 1" if protocol is OFFICE_CALTECH else "Table 2"
-    sections = {
-        f"{title}, {setting}": make(protocol, results, setting)
-        for title, make in (
-            (table, _accuracies),
-            ("Accuracy drop against the target's own training set", _drops),
-            ("Sign test: draws won–lost, and two-sided p", _sign_tests),
-        )
-        for setting in results.settings
+    if any(method.endswith(FIRST_RELEASE) for method in results.methods):
+        parts.append("Rows of the first release have only the draws that results.csv counts.\n")
+    tables = {
+        results.protocol.table: _accuracies,
+        "Accuracy drop against the target's own training set": _drops,
+        "Sign test: draws won–lost, and two-sided p": _sign_tests,
     }
-    sections["Figure 4: in-domain / cross-domain by vocabulary size"] = _vocabularies(results)
-    parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
-    return "\n".join(parts)
+    tabled = [method for method in results.methods if method not in vocabulary_sweep()]
+    sections = {}
+    for (title, table), setting in product(tables.items(), results.settings):
+        methods = [method for method in tabled if results.draws(method, setting, *results.pairs)]
+        sections[f"{title}, {setting}"] = table(results, methods, setting)
+    if results.is_swept:
+        sections["Figure 4: in-domain / cross-domain by vocabulary size"] = _vocabularies(results)
+    return "\n".join(parts + [f"## {title}\n\n{text}" for title, text in sections.items() if text])
 
 
-def _accuracies(protocol: Protocol, results: Results, setting: str) -> str:
-    rows = []
-    for method in _table_methods(results, setting):
-        ours = [mean_and_spread(results.draws(method, setting, pair)) for pair in results.pairs]
-        paper = [published(protocol, method, setting, pair) for pair in results.pairs]
-        across = beside(
-            results.mean(method, setting, *results.across),
-            published(protocol, method, setting, *results.across),
-        )
-        rows.append([method, *map(beside, ours, paper), across])
-    return _table(["Method", *map(arrow, results.pairs), "Cross-domain"], rows)
+def _accuracies(results: Results, methods: list[str], setting: str) -> str:
+    def line(method: str) -> list[str]:
+        each = [(method, setting, pair) for pair in results.pairs]
+        cells = [out.mean_cell(results.draws(*key), results.published(*key)) for key in each]
+        ours = results.mean(method, setting, *results.across)
+        paper = results.published(method, setting, *results.across)
+        return [method, *cells, out.mean_cell([ours], paper)]
+
+    header = ["Method", *map("→".join, results.pairs), "Cross-domain"]
+    return out.markdown_table(header, map(line, methods))
 
 
-def _drops(protocol: Protocol, results: Results, setting: str) -> str:
+def _drops(results: Results, methods: list[str], setting: str) -> str:
+    """The paper's measure of shift, in percent: 1 − (source→target) / (target→target)."""
     pairs = [(s, t) for s, t in results.across if (t, t) in results.within]
 
-    def cell(method: str, *some: Pair) -> str:
-        ours, paper = [], []
-        for source, target in some:
-            both = (source, target), (target, target)
-            ours.append(accuracy_drop(*(results.mean(method, setting, pair) for pair in both)))
-            across, within = (published(protocol, method, setting, pair) for pair in both)
-            if across and within:
-                paper.append(accuracy_drop(across, within))
-        return beside(float(np.mean(ours)), float(np.mean(paper)) if paper else None, digits=0)
+    def drops(mean: Callable[..., float], method: str) -> list[float]:
+        means = [(mean(method, setting, (s, t)), mean(method, setting, (t, t))) for s, t in pairs]
+        each = [100 * (1 - across / (within or nan)) for across, within in means]
+        return [*each, float(np.mean(each))]
+
+    def line(method: str) -> list[str]:
+        both = zip(drops(results.mean, method), drops(results.published, method), strict=True)
+        return [method, *(out.mean_cell([ours], paper, digits=0) for ours, paper in both)]
+
+    header = ["Method", *map("→".join, pairs), "Mean"]
+    return out.markdown_table(header, map(line, methods)) if pairs else ""
+
+
+def _sign_tests(results: Results, methods: list[str], setting: str) -> str:
+    own = [m for m in methods if m not in office_methods() and not m.endswith(FIRST_RELEASE)]
+    claims = _CLAIMS | {method: ["NBNN", "DA-NBNN"] for method in own}
+    columns = {"→".join(pair): [pair] for pair in results.across} | {"All": results.across}
+
+    def cell(method: str, rival: str, pairs: list[Pair]) -> str:
+        test = sign_test(*(results.draws(name, setting, *pairs) for name in (method, rival)))
+        return "{}–{}, {:.1g}".format(*test)
 
     rows = [
-        [method, *(cell(method, pair) for pair in pairs), cell(method, *pairs)]
-        for method in _table_methods(results, setting)
-        if pairs
+        [f"{method} against {rival}", *(cell(method, rival, pairs) for pairs in columns.values())]
+        for method, rivals in claims.items()
+        for rival in rivals
+        if results.across and method in methods and rival in methods
     ]
-    return _table(["Method", *map(arrow, pairs), "Mean"], rows)
+    return out.markdown_table(["Methods", *columns], rows) if rows else ""
 
 
-def _sign_tests(protocol: Protocol, results: Results, setting: str) -> str:
-    methods = _table_methods(results, setting)
-    own = [name for name in methods if name not in office_methods()]
-
-    def cell(claim: tuple[str, str], *pairs: Pair) -> str:
-        test = sign_test(*(results.draws(method, setting, *pairs) for method in claim))
-        return f"{test.wins}–{test.losses}, {test.p_value:.1g}"
-
-    rows = [
-        [
-            " against ".join(claim),
-            *(cell(claim, pair) for pair in results.across),
-            cell(claim, *results.across),
-        ]
-        for claim in (*_CLAIMS, *product(own, ("NBNN", "DA-NBNN")))
-        if results.across and set(claim) <= set(methods)
-    ]
-    return _table(["Methods", *map(arrow, results.across), "All"], rows)
+def sign_test(first: list[float], second: list[float]) -> tuple[int, int, float]:
+    """Return wins, losses, and the two-sided p of their being equally likely. Ties are dropped."""
+    wins, losses = np.greater(first, second).sum(), np.less(first, second).sum()
+    return wins, losses, binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
 
 
 def _vocabularies(results: Results) -> str:
     def cell(method: str) -> str:
-        groups = results.within, results.across
-        return " / ".join(beside(results.mean(method, UNSUPERVISED, *g), None) for g in groups)
+        means = (results.mean(method, UNSUPERVISED, *g) for g in (results.within, results.across))
+        return " / ".join(out.mean_cell([mean]) for mean in means)
 
-    swept = UNSUPERVISED in results.settings and vocabulary_sweep().keys() & results.methods
-    rows = [
-        [method, *(cell(sweep_name(method, n_words)) for n_words in VOCABULARY_SIZES)]
-        for method in ("BOW", "BOW-SVM")
-        if swept
-    ]
-    return _table(["Words", *map(str, VOCABULARY_SIZES)], rows)
+    rows = [[method, *map(cell, names.values())] for method, names in SWEEP.items()]
+    return out.markdown_table(["Words", *map(str, SWEEP["BOW"])], rows)
 
 
-def _table_methods(results: Results, setting: str) -> list[str]:
-    return [
-        method
-        for method in results.methods
-        if method not in vocabulary_sweep() and results.draws(method, setting, *results.pairs)
-    ]
+def accuracy_by_target(results: Results) -> Any:
+    """Figure 3: one panel for each setting and target, with a group of bars for each source."""
+    left_out = (office_methods() | vocabulary_sweep()).keys() - _FIGURE_3
+    methods = [name for name in results.methods if name not in left_out] or results.methods
+    others = cycle([out.BLUE, out.PINK, out.YELLOW, out.BLACK])
+    colours = [_COLOURS.get(method) or next(others) for method in methods]
+    targets = list(dict.fromkeys(target for _, target in results.pairs))
+    panels = _panels(len(results.settings), len(targets), height=2.8)
+    width = 0.8 / len(methods)
+    for setting, row in zip(results.settings, panels, strict=True):
+        for target, panel in zip(targets, row, strict=True):
+            pairs = [pair for pair in results.pairs if pair[1] == target]
+            for place, (method, colour) in enumerate(zip(methods, colours, strict=True)):
+                panel.bar(
+                    np.arange(len(pairs)) - 0.4 + (place + 0.5) * width,
+                    [results.mean(method, setting, pair) for pair in pairs],
+                    width,
+                    yerr=[out.spread(results.draws(method, setting, pair)) for pair in pairs],
+                    error_kw={"linewidth": 0.8},
+                    color=colour,
+                    label=method,
+                )
+            panel.set_xticks(range(len(pairs)), map("→".join, pairs))
+        row[0].set(ylabel=f"{setting}\naccuracy (%)", ylim=(0, 100))
+    return panels[0, 0].figure
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return markdown_table(header, rows) if rows else ""
+def accuracy_by_vocabulary(results: Results) -> Any:
+    """Figure 4: BOW against its vocabulary size, with the methods that have none as level lines."""
+    groups = {"Source → source": results.within, "Source → target": results.across}
+    groups = {title: pairs for title, pairs in groups.items() if pairs}
+    sizes, (panels,) = list(SWEEP["BOW"]), _panels(1, len(groups), height=3.2)
+    for (title, pairs), panel in zip(groups.items(), panels, strict=True):
+        for method, label in (("BOW", "BOW, 1-NN"), ("BOW-SVM", "BOW, SVM")):
+            means = [results.mean(name, UNSUPERVISED, *pairs) for name in SWEEP[method].values()]
+            panel.plot(sizes, means, "o-", color=_COLOURS[method], label=label)
+        for method in ("NBNN", "DA-NBNN"):
+            if method in results.methods:
+                mean = results.mean(method, UNSUPERVISED, *pairs)
+                panel.axhline(mean, linestyle="--", color=_COLOURS[method], label=method)
+        panel.set(title=title, xlabel="visual words", xscale="log")
+        panel.set_xticks(sizes, map(str, sizes))
+        panel.minorticks_off()
+    panels[0].set(ylabel="unsupervised accuracy (%)", ylim=(0, None))
+    return panels[0].figure
+
+
+def _panels(n_rows: int, n_columns: int, height: float) -> Any:
+    return out.panels(n_rows, n_columns, (max(3.4 * n_columns, 6.8), height * n_rows), sharey=True)

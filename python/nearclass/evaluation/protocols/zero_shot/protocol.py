@@ -1,50 +1,84 @@
-"""Running methods over a zero-shot data set."""
+"""The rows of Table I, and how each is run on a zero-shot data set."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import ParameterGrid
 
+from nearclass import baselines
 from nearclass._checks import check_choice, check_integer
 from nearclass.core.extras import require
-from nearclass.evaluation.protocols.runs import Folder, Row, fingerprint, run_units, select
-from nearclass.evaluation.protocols.zero_shot.figures import draw_figures
-from nearclass.evaluation.protocols.zero_shot.measures import measure
-from nearclass.evaluation.protocols.zero_shot.methods import (
-    MIXED,
-    ORACLE,
-    Method,
-    own_method,
-    paper_methods,
-    relational_model,
-)
-from nearclass.evaluation.protocols.zero_shot.published import PRESETS, recognise
-from nearclass.evaluation.protocols.zero_shot.report import write_report
-from nearclass.evaluation.protocols.zero_shot.studies import (
-    RHO_OF,
-    Study,
-    Subject,
-    figure_studies,
-    hubness_studies,
-)
+from nearclass.core.statistics import class_means, root_mean_square
+from nearclass.evaluation.protocols.runs import Row, Runner, fingerprint, select
+from nearclass.evaluation.protocols.zero_shot import report, studies
 from nearclass.evaluation.scores import per_class_accuracy
+from nearclass.io.atomic import AnyPath
 from nearclass.io.xlsa import ZeroShotData, read_xlsa
-from nearclass.zeroshot import RelationalZSL
+from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
+
+INDUCTIVE, ORACLE, MIXED = "inductive", "oracle", "mixed"
+
+_C = {"C": (0.3, 3.0, 30.0)}
+_PENALTY = {"penalty": (1e-5, 1e-4, 1e-3)}
+_RANKING = {"penalty": (1e-6, 1e-5, 1e-4, 1e-3, 1e-2)}
+_DECADES = (0.01, 0.1, 1.0, 10.0, 100.0)
+_SPACE = {"space": ("features", "attributes")}
+# Each with the hyperparameters to choose from on the validation classes.
+_BASELINES: dict[str, tuple[Any, Mapping[str, Sequence[Any]]]] = {
+    "DAP": (baselines.DAP, _C),
+    "IAP": (baselines.IAP, _C),
+    "ConSE": (baselines.ConSE, _C),
+    "CMT": (baselines.CMT, _PENALTY),
+    "SSE": (baselines.SSE, {"smoothing": (0.3, 1.0, 3.0, 10.0)}),
+    "LATEM": (baselines.LATEM, {"n_maps": (2, 4), **_PENALTY}),
+    "ALE": (partial(baselines.BilinearRanking, loss="ale"), _RANKING),
+    "DeViSE": (partial(baselines.BilinearRanking, loss="devise"), _RANKING),
+    "SJE": (partial(baselines.BilinearRanking, loss="sje"), _RANKING),
+    "ESZSL": (baselines.ESZSL, {"feature_penalty": _DECADES, "attribute_penalty": _DECADES}),
+    "SYNC": (baselines.SYNC, {"width": (0.25, 0.5, 1.0, 2.0, 4.0), **_PENALTY}),
+    "SAE": (baselines.SAE, {"encoder_weight": (0.1, 1.0, 10.0, 100.0, 1e3), **_SPACE}),
+    "GFZSL": (baselines.GFZSL, {"mean_penalty": _DECADES, "variance_penalty": (1.0, 1e2, 1e4)}),
+    "SR": (baselines.SR, {"threshold": (-0.3, 0.0, 0.3), "reconstruction_weight": (0.01, 0.1)}),
+}
+
+
+class Preset(NamedTuple):
+    """The paper's settings for one data set; `weight_decay` is λ_r in the units of DEM's code."""
+
+    weight_decay: float
+    rho: float
+    group_weight: float
+    gamma: float
+    adapted_gamma: float
+    n_hidden: int
+
+
+PRESETS = {
+    "awa2": Preset(1e-3, 0.1, 0.1, 1.1, 0.98, 1600),
+    "apy": Preset(1e-4, 0.1, 0.1, 1.1, 1.1, 1600),
+    "cub": Preset(1e-2, 0.0, 0.1, 1.1, 0.97, 1200),
+    "sun": Preset(1e-5, 0.1, 0.1, 1.1, 0.999, 1600),
+}
+
+
+class Method(NamedTuple):
+    estimator: Any  # unfitted, and already given the attributes
+    rows: dict[str, str]  # the name of its row under each protocol that it runs in
+    grid: Mapping[str, Sequence[Any]] | None = None
 
 
 def reproduce_zero_shot(
-    data: Folder | ZeroShotData,
+    data: AnyPath | ZeroShotData,
     *,
     methods: Iterable[str] | Mapping[str, Any] | None = None,
     preset: str | None = None,
     figures: bool = False,
     seed: int = 0,
-    output: Folder | None = None,
+    output: AnyPath | None = None,
     progress: bool = False,
 ) -> list[Row]:
     """Run Das and Lee's experiments, and return Table I: method, protocol, tr, u, s and H.
@@ -69,44 +103,85 @@ def reproduce_zero_shot(
         require("matplotlib", "plot")
     data = data if isinstance(data, ZeroShotData) else read_xlsa(data)
 
-    studies: dict[str, Study] = {}
+    model, closer_looks = relational_model(data, settings, seed), {}
     if isinstance(methods, Mapping) and methods:
-        chosen = {name: own_method(name, estimator) for name, estimator in methods.items()}
+        chosen = {name: _own_method(name, estimator) for name, estimator in methods.items()}
     else:
         known = paper_methods(data, settings, seed)
         chosen = {name: known[name] for name in select(methods, known, "methods")}
-        if output is not None:
-            studies |= hubness_studies([name for name in RHO_OF if name in chosen])
-    if figures:
-        studies |= figure_studies()
-    units: dict[str, Study] = {
-        f"method {name}": partial(_run, method=method) for name, method in chosen.items()
-    }
-    record = {f"method {name}": _describe(method.estimator) for name, method in chosen.items()}
-    rows = run_units(
-        _call,
-        Subject(data, relational_model(data, settings, seed)),
-        units | studies,
-        folder=output,
-        settings={"data": _fingerprint(data), "preset": preset, "seed": seed, **record},
-        progress=progress,
-    )
+        closer_looks = studies.hubness_studies(model, chosen) if output is not None else {}
+    units = {f"method {name}": partial(_run, method) for name, method in chosen.items()}
 
-    table, studied = ([row for row in rows if ("study" in row) == kind] for kind in (False, True))
-    if output is not None:
-        trials = [row for row in studied if row["study"] == "hubness"]
-        write_report(Path(output), table, trials, _data_set(data))
+    runner = Runner(output, progress)
+    splits = data.train, data.val, data.test_seen, data.test_unseen
+    digest = fingerprint([data.features, data.labels, *data.attributes.values(), *splits])
+    described = {f"method {name}": _describe(method.estimator) for name, method in chosen.items()}
+    runner.record({"data": digest, "preset": preset, "seed": seed} | described)
+    results = runner.run(
+        units | closer_looks | (studies.figure_studies(model) if figures else {}), data
+    )
+    table = [row for name in units for row in results.pop(name)]
+    if runner.folder:
+        studied = [row for rows in results.values() for row in rows]
+        report.write_report(runner.folder, table, studied, report.recognise(data))
         if figures:
-            draw_figures(Path(output), studied)
+            report.draw_figures(runner.folder, studied)
     return table
 
 
-def _call(subject: Subject, study: Study) -> list[Row]:
-    return study(subject)
+def paper_methods(data: ZeroShotData, preset: Preset | None, seed: int) -> dict[str, Method]:
+    methods = {}
+    for name, (make, grid) in _BASELINES.items():
+        model = make(data.attributes)
+        if hasattr(model, "random_state"):
+            model.random_state = seed
+        methods[name] = Method(model, {INDUCTIVE: name}, grid)
+    plain, adapted = (preset.gamma, preset.adapted_gamma) if preset else ("auto", "auto")
+    changes: dict[str, Any] = {
+        "DEM": {"rho": 0.0},
+        "RC": {"gamma": plain},
+        "RAC": {"gamma": adapted},
+    }
+    for name in ("DEM", "R", "RA", "RC", "RAC"):
+        model = relational_model(data, preset, seed).set_params(**changes.get(name, {}))
+        if "A" in name:
+            methods[name] = Method(model, {ORACLE: name, MIXED: f"{name}-mixed"})
+        else:
+            methods[name] = Method(model.set_params(n_steps=1), {INDUCTIVE: name})
+    recommended = ZeroShotClassifier(data.attributes, random_state=seed)
+    return methods | {"ZeroShotClassifier": _own_method("ZeroShotClassifier", recommended)}
 
 
-def _run(subject: Subject, method: Method) -> list[Row]:
-    data, fitted, chosen = subject.data, clone(method.estimator, safe=False), {}
+def _own_method(name: str, estimator: Any) -> Method:
+    """Run an estimator as fitted and, if it can adapt, under both protocols too."""
+    rows = {INDUCTIVE: name}
+    if hasattr(estimator, "adapt"):
+        rows |= {ORACLE: f"{name}+adapt", MIXED: f"{name}+adapt-mixed"}
+    return Method(estimator, rows)
+
+
+def relational_model(data: ZeroShotData, preset: Preset | None, seed: int) -> RelationalZSL:
+    """Return the paper's R, with the library's defaults or with a preset."""
+    if preset is None:
+        return RelationalZSL(data.attributes, random_state=seed)
+    # The paper's λ_r is for raw inputs and an error averaged over dimensions. A ReLU network is
+    # homogeneous, so rescaling its input or output only rescales the penalty.
+    seen, codes = np.unique(data.labels[data.trainval], return_inverse=True)
+    means = class_means(data.features[data.trainval], codes, len(seen))
+    attributes = np.array([data.original_attributes[name] for name in seen.tolist()])
+    lengths = [root_mean_square(rows - rows.mean(axis=0)) for rows in (means, attributes)]
+    return RelationalZSL(
+        data.original_attributes,
+        rho=preset.rho,
+        weight_decay=preset.weight_decay * (means.shape[1] / (lengths[0] * lengths[1])),
+        group_weight=preset.group_weight,
+        n_hidden=preset.n_hidden,
+        random_state=seed,
+    )
+
+
+def _run(method: Method, data: ZeroShotData) -> list[Row]:
+    fitted, chosen = clone(method.estimator, safe=False), {}
     if method.grid:
         chosen = max(ParameterGrid(method.grid), key=partial(_validate, method.estimator, data))
         fitted.set_params(**chosen)
@@ -114,14 +189,18 @@ def _run(subject: Subject, method: Method) -> list[Row]:
     batches = {ORACLE: data.test_unseen, MIXED: np.append(data.test_seen, data.test_unseen)}
     rows = []
     for protocol, name in method.rows.items():
-        model = copy.deepcopy(fitted)
+        model, choices = copy.deepcopy(fitted), dict(chosen)
         if protocol in batches:
             # Shuffled, so that their order tells a method nothing.
             batch = np.random.default_rng(0).permutation(batches[protocol])
             model.adapt(data.features[batch])
-        choices = chosen | _own_choices(model, adapted=protocol in batches)
+        if isinstance(model, RelationalZSL) and model.gamma == "auto":
+            choices["gamma"] = round(model.gamma_, 3)
+        if isinstance(model, RelationalZSL) and model.n_steps == "auto" and protocol in batches:
+            choices["n_steps"] = model.n_steps_
         text = ", ".join(f"{key} = {value}" for key, value in choices.items())
-        rows.append({"method": name, "protocol": protocol, **measure(model, data), "chosen": text})
+        scores = studies.measure(model, data)
+        rows.append({"method": name, "protocol": protocol, **scores, "chosen": text})
     return rows
 
 
@@ -134,16 +213,6 @@ def _validate(estimator: Any, data: ZeroShotData, parameters: dict[str, Any]) ->
     return per_class_accuracy(data.labels[data.val], predicted)
 
 
-def _own_choices(model: Any, adapted: bool) -> dict[str, Any]:
-    choices: dict[str, Any] = {}
-    if isinstance(model, RelationalZSL):
-        if model.gamma == "auto":
-            choices["gamma"] = round(model.gamma_, 3)
-        if adapted and model.n_steps == "auto":
-            choices["n_steps"] = model.n_steps_
-    return choices
-
-
 def _describe(estimator: Any) -> str:
     """Name an estimator's settings, so that a folder is not resumed with other ones."""
     parameters = estimator.get_params(deep=False) if isinstance(estimator, BaseEstimator) else {}
@@ -153,13 +222,3 @@ def _describe(estimator: Any) -> str:
         if isinstance(value, (str, int, float, type(None)))
     ]
     return f"{type(estimator).__name__}({', '.join(plain)})"
-
-
-def _fingerprint(data: ZeroShotData) -> str:
-    splits = data.train, data.val, data.test_seen, data.test_unseen
-    return fingerprint([data.features, data.labels, *data.attributes.values(), *splits])
-
-
-def _data_set(data: ZeroShotData) -> str | None:
-    n_seen, n_unseen = (len(np.unique(data.labels[r])) for r in (data.trainval, data.test_unseen))
-    return recognise(n_seen, n_unseen, len(next(iter(data.attributes.values()))), len(data.labels))
