@@ -25,7 +25,7 @@ def toy_embeddings(counts=(40,) * 6, seed=0, lean=0.0):
 def write_clip(folder, names=PATTERNS):
     """Save a tiny CLIP whose projections were solved so that each name means one pattern."""
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    from nearclass.features.sentences import sentences_of
+    from nearclass.features.text import sentences_of
 
     folder.mkdir(parents=True)
     letters = [*string.printable[:94], *(f"{letter}</w>" for letter in string.printable[:94])]

@@ -9,7 +9,6 @@ import pytest
 from nearclass.core.estimator import Records
 from nearclass.features import DeepFeatures
 from nearclass.features.deep import Weights
-from nearclass.io import read_image
 from toy_images import toy_image, write_network
 
 torch = pytest.importorskip("torch")
@@ -120,6 +119,13 @@ def test_a_stored_pooler_is_used_only_if_it_was_trained_or_an_older_model_used_i
     check_embedding(DeepFeatures(tmp_path / "trained"), network(**inputs).pooler_output[0])
 
 
+def test_a_missing_pooler_makes_no_difference_to_an_older_model(tmp_path):
+    new = DeepFeatures(write_network(tmp_path)).fit()
+    old = new._holding(Weights(new.revision_, pooling="stored"))
+    check_embedding(old, new.transform([IMAGE])[0])
+    assert old._is_like(new)
+
+
 @pytest.mark.skipif(bool(find_spec("torchvision")), reason="torchvision is installed")
 @pytest.mark.parametrize(
     ("config", "processor", "advice"),
@@ -135,13 +141,3 @@ def test_a_network_that_needs_more_packages_names_them(tmp_path, config, process
         (tmp_path / "preprocessor_config.json").write_text(settings)
     with pytest.raises(ImportError, match=advice):
         DeepFeatures(tmp_path).transform([IMAGE])
-
-
-def test_timms_swin(tmp_path):
-    pytest.importorskip("timm")
-    sizes = {"embed_dim": 8, "depths": [1, 1, 1, 1], "num_heads": [1, 1, 1, 1]}
-    config = hf.TimmWrapperConfig(architecture="swin_tiny_patch4_window7_224", model_args=sizes)
-    config.pretrained_cfg = {"input_size": [3, 224, 224]}
-    (network := hf.TimmWrapperModel(config).eval()).save_pretrained(tmp_path)
-    inputs = hf.AutoImageProcessor.from_pretrained(tmp_path)(read_image(IMAGE))
-    check_patches(tmp_path, network(**inputs).last_hidden_state.detach()[0].flatten(0, 1), 7, 7)

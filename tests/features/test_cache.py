@@ -1,26 +1,62 @@
+import os
+import pickle
+import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from nearclass.features import RootSIFT, compiled
+from nearclass.features import RootSIFT, cache
+from nearclass.features.cache import Cache, Description, digest
 from nearclass.features.cache import cache_folder as usual_folder
 from toy_images import write_domain
 
 pytest.importorskip("cv2")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="modes and places differ")
 
+BLOCK = 4096
+ENTRY = Description(np.ones((1, 4), "f4"), np.ones((1, 2), "f4"))  # which takes one block
+KEYS = [digest(b"%d" % n) for n in range(200)]
+FEATURES, NETWORK = f"SURF-{'0' * 16}/ab", f"networks/{'0' * 32}"
+
 
 def fill(tmp_path):
     RootSIFT(width=96).transform(write_domain(tmp_path / "photos", 1).glob("dots/*"))
-    compiled.keep(
-        compiled.Compiled(np.zeros(1, "u1"), compiled.Precision(), None),
-        usual_folder() / "networks" / "one",
-    )
+    with cache.writing(usual_folder() / NETWORK / "network.blob") as file:
+        file.write(b"weights")
+
+
+def limit_to(n_blocks, monkeypatch):
+    monkeypatch.setenv("NEARCLASS_CACHE_GB", str((n_blocks + 0.5) * BLOCK / 1e9))
+
+
+def plant(folder, names, age):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(b"something")
+        os.utime(folder / name, (time.time() - age,) * 2)
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix() for path in found} - {".nearclass-tally"}
+
+
+def put_all(keys):
+    entries = Cache("Toy", {})
+    for key in keys:
+        entries.put(key, ENTRY)
+    return entries
+
+
+def refuse(*_, **__):
+    raise PermissionError(30, "Read-only file system")
 
 
 def modes(folder):
-    return [path.stat().st_mode & 0o777 for path in (folder, *sorted(folder.iterdir()))]
+    return [path.stat().st_mode & 0o777 for path in (folder, *sorted(folder.glob("[!.]*")))]
 
 
 @pytest.mark.parametrize("existing", [[], ["networks", "SURF-0123456789abcdef"]])
@@ -47,3 +83,122 @@ def test_the_cache_is_where_the_docs_say(tmp_path, monkeypatch):
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     assert usual_folder() == tmp_path / ".cache/nearclass"
+
+
+def test_what_was_used_least_lately_goes_first(cache_folder, monkeypatch):
+    limit_to(10, monkeypatch)
+    entries = put_all(KEYS[:10])
+    for path in cache_folder.rglob("*.npz"):
+        os.utime(path, (KEYS.index(path.stem),) * 2)
+    assert entries.get(KEYS[0])
+    entries.put(KEYS[10], ENTRY)
+    assert [n for n in range(11) if not entries.get(KEYS[n])] == [1, 2]
+
+
+def test_every_versions_files_count_and_go(cache_folder, monkeypatch):
+    networks = ["network.xml", "network.bin", "network.blob", "facts.txt"]
+    old = [f"{folder}/{name}" for folder in (NETWORK, "networks/tmp_a1/draft") for name in networks]
+    old += [f"{FEATURES}/{'ab' * 16}.npz", f"{FEATURES}/.nearclass-{'0' * 16}.part"]
+    plant(cache_folder, old, age=1e6)
+    limit_to(1, monkeypatch)
+    put_all(KEYS[:1])
+    assert [Path(name).stem for name in files_in(cache_folder)] == KEYS[:1]
+
+
+def test_other_files_stay_and_so_does_a_draft_under_way(cache_folder, tmp_path, monkeypatch):
+    lookalike = f"{'ab' * 16}.npz"
+    others = ["model.npz", "network.bin", lookalike, f"thesis/ab/{lookalike}", "networks/facts.txt"]
+    others += ["networks/mine/network.xml", f"{NETWORK}/notes.txt", f"{FEATURES}/mine.npz"]
+    others += [f"{FEATURES}/{lookalike}/inside", f"{FEATURES}/{lookalike}.copy"]
+    plant(cache_folder, others, age=1e6)
+    plant(cache_folder, draft := [f"{FEATURES}/.nearclass-{'0' * 16}.part"], age=10)
+    limit_to(0, monkeypatch)
+    put_all(KEYS[:2])
+    assert files_in(cache_folder) == {*others, *draft}
+
+
+def test_a_file_that_cannot_fit_pushes_out_no_other(cache_folder, monkeypatch):
+    limit_to(10, monkeypatch)
+    _, before = put_all(KEYS[:5]), files_in(cache_folder)
+    with cache.writing(cache_folder / NETWORK / "network.blob") as file:
+        file.write(bytes(11 * BLOCK))
+    assert files_in(cache_folder) == before
+
+
+def test_a_job_larger_than_the_limit_is_done(cache_folder, tmp_path, monkeypatch):
+    photos = sorted(write_domain(tmp_path / "photos", 4).glob("*/*"))
+    expected = RootSIFT(width=96, cache=False).transform(photos)
+    limit_to(40, monkeypatch)
+    for _ in range(2):
+        np.testing.assert_equal(RootSIFT(width=96).transform(photos), expected)
+        sizes = [path.stat().st_size for path in cache_folder.rglob("*.npz")]
+        assert 0 < len(sizes) < len(photos)
+        assert sum(sizes) <= 40 * BLOCK
+
+
+def test_processes_share_the_limit(cache_folder, monkeypatch):
+    limit_to(20, monkeypatch)
+    program = f"""if True:
+        import numpy as np
+        from nearclass.features.cache import Cache, Description
+        entries = Cache("Toy", {{}})
+        for key in np.random.permutation({KEYS} * 3):
+            entries.put(key, Description(np.array([key]), np.ones(2)))
+            assert (found := entries.get(key)) is None or found.descriptors == key
+    """
+    command = [sys.executable, "-W", "error::UserWarning", "-c", program]
+    runs = [subprocess.Popen(command) for _ in range(3)]
+    assert [run.wait() for run in runs] == [0, 0, 0]
+    # What is written during another's scan is counted by the next scan.
+    put_all(KEYS[:21])
+    assert len(files_in(cache_folder)) <= 20
+
+
+def test_only_a_full_cache_is_scanned_and_only_by_a_write(cache_folder, monkeypatch):
+    limit_to(100, monkeypatch)
+    entries, scans, evict = put_all(KEYS[:1]), [], cache._evict
+    monkeypatch.setattr(cache, "_evict", lambda *a: scans.append(a) or evict(*a))
+    put_all(KEYS[1:100])
+    assert scans == []
+    put_all(KEYS[100:110])
+    assert len(scans) == 1
+    limit_to(1, monkeypatch)
+    assert entries.get(KEYS[109])
+    assert len(scans) == 1
+
+
+def test_a_read_only_cache_is_read_and_left_whole(cache_folder, monkeypatch):
+    """Modes would not stop root."""
+    entries, before = put_all(KEYS[:5]), files_in(cache_folder)
+    limit_to(1, monkeypatch)
+    with monkeypatch.context() as patch:
+        for change in ("open", "utime", "chmod"):
+            patch.setattr(os, change, refuse)
+        with pytest.warns(UserWarning, match="not cached.*Read-only"):
+            entries.put(KEYS[5], ENTRY)
+        assert all(map(entries.get, KEYS[:5]))
+    assert files_in(cache_folder) == before
+
+
+class Trap:
+    def __reduce__(self):
+        return os.mkdir, (os.fspath(usual_folder() / "unpickled"),)
+
+
+def test_an_entry_is_never_unpickled(cache_folder):
+    entries = put_all(KEYS[:1])
+    (path,) = cache_folder.rglob("*.npz")
+    np.savez(path, descriptors=np.array([Trap()]), places=ENTRY.places)
+    assert entries.get(KEYS[0]) is None
+    path.write_bytes(pickle.dumps(Trap()))
+    assert entries.get(KEYS[0]) is None
+    assert not (cache_folder / "unpickled").exists()
+
+
+@pytest.mark.parametrize("limit", ["5GB", "-1", "nan"])
+def test_a_bad_limit_is_refused_and_inf_is_none(cache_folder, monkeypatch, limit):
+    monkeypatch.setenv("NEARCLASS_CACHE_GB", limit)
+    with pytest.raises(ValueError, match=f"NEARCLASS_CACHE_GB must be a number.*{limit}"):
+        put_all(KEYS[:1])
+    monkeypatch.setenv("NEARCLASS_CACHE_GB", "inf")
+    assert put_all(KEYS[:1]).get(KEYS[0])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nearclass as nc
-from nearclass.features import DeepFeatures, devices
+from nearclass.features import DeepFeatures, runtimes
 from nearclass.features.network import Network
 from toy_images import PATTERNS, toy_image, write_network
 from toy_names import write_clip
@@ -80,10 +80,10 @@ def test_a_mistyped_device_is_refused(tmp_path):
 def test_torch_is_asked_only_where_it_may_see_a_gpu(monkeypatch, system, version, driver, is_asked):
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: True)
-        patch.setattr(devices, "require", lambda *_: torch)
-        patch.setattr(devices, "version_of", lambda *_: version)
-        patch.setattr(devices, "_DRIVERS", [driver])
+        patch.setattr(runtimes, "require", lambda *_: torch)
+        patch.setattr(runtimes, "version_of", lambda *_: version)
+        patch.setattr(runtimes, "_DRIVERS", [driver])
         patch.setattr(sys, "platform", system)
         patch.delitem(sys.modules, "torch")
-        found = devices.devices_for("network", None)
+        found = runtimes.devices_for("network", None)
     assert found == (["cuda", "cpu"] if is_asked else ["cpu"])

@@ -70,9 +70,38 @@ def test_a_long_strip_is_not_blurred(crops, height):
     stripes = (np.arange(4000) // 32 + np.arange(height)[:, None] // 2) % 2
     strip = Image.fromarray(np.uint8(255 * stripes)).convert("RGB")
     expected = processor(strip.resize((256, 256)), do_resize=False, do_center_crop=False)
-    found = Framing(processor).whole(strip)["pixel_values"]
+    found = Framing(processor).tensors(strip, is_cropped=False)["pixel_values"]
     assert np.corrcoef(np.ravel(found), np.ravel(expected["pixel_values"]))[0, 1] > 0.98
     assert found.std() > 0.9 * np.std(expected["pixel_values"])
+
+
+class LikeTimms:
+    """timm's processor fixes its steps when it is built, and knows no `do_center_crop`."""
+
+    def __init__(self, pretrained_cfg):
+        self.data_config, edge = pretrained_cfg, round(32 / pretrained_cfg["crop_pct"])
+        self.steps = hf.BitImageProcessor(size={"shortest_edge": edge}, **CROP)
+
+    def __call__(self, images, return_tensors):
+        return self.steps(images, return_tensors=return_tensors)
+
+    def to_dict(self):
+        return {"data_config": self.data_config}
+
+
+def test_a_processor_like_timms_is_built_again_without_its_crop():
+    processor, image = LikeTimms({"crop_pct": 0.875}), Image.fromarray(WIDE)
+    expected = processor.steps(image.resize((32, 32)), do_resize=False, return_tensors="pt")
+    assert Framing(processor).tensors(image, False)["pixel_values"].equal(expected["pixel_values"])
+
+
+def test_the_pixels_do_not_depend_on_whether_torchvision_is_installed(tmp_path, monkeypatch):
+    auto = hf.models.auto.image_processing_auto
+    asked, load = [], auto._load_backend_class
+    monkeypatch.setattr(auto, "is_torchvision_available", lambda: True)
+    monkeypatch.setattr(auto, "_load_backend_class", lambda *a: asked.append(a[1]) or load(*a))
+    plain(cropping_network(tmp_path)).transform([WIDE])
+    assert asked == ["pil"]
 
 
 def test_each_setting_has_its_own_cache(tmp_path):

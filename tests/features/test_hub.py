@@ -87,6 +87,15 @@ def test_bin_weights_are_not_sent_for_conversion(hub, clip, tmp_path, monkeypatc
     assert os.environ.get(variable) == before
 
 
+def test_loading_draws_no_bar_on_a_terminal_and_leaves_the_callers_own(clip, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    load_network.cache_clear()
+    DeepFeatures(clip, precision="float32").transform(IMAGES)
+    assert capsys.readouterr().err == ""
+    pytest.importorskip("transformers").AutoModel.from_pretrained(clip)
+    assert "Loading weights" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("is_saved", [False, True])
 @pytest.mark.parametrize(
     ("refusal", "explanation"),

@@ -1,11 +1,12 @@
 import weakref
+from collections import Counter
 
 import joblib
 import numpy as np
 import pytest
 
 import nearclass as nc
-from nearclass.features import DeepFeatures, ImageClassifier, JoinedFeatures, network, outcomes
+from nearclass.features import DeepFeatures, ImageClassifier, JoinedFeatures, extractor, network
 from toy_images import PATTERNS, write_domain, write_network
 from toy_names import write_clip
 
@@ -38,7 +39,7 @@ def each_alone(networks, paths, **options):
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 def test_rows_are_both_embeddings_from_one_decoding(networks, photos, monkeypatch, precision):
     expected = each_alone(networks, photos.paths, precision=precision)
-    decodings = calls_of(monkeypatch, outcomes, "read_image")
+    decodings = calls_of(monkeypatch, extractor, "read_image")
     found = JoinedFeatures(*networks, precision=precision).transform(photos.paths)
     np.testing.assert_array_equal(found, expected)
     assert len(decodings) == len(photos.paths)
@@ -49,11 +50,12 @@ def test_a_network_sees_only_what_its_own_cache_lacks(networks, photos, monkeypa
     expected = each_alone(networks, paths, precision="float32")
     first.transform(paths[::2])
     second.transform(paths[::3])
-    decodings = calls_of(monkeypatch, outcomes, "read_image")
+    decodings = calls_of(monkeypatch, extractor, "read_image")
     seen = calls_of(monkeypatch, network.Network, "inputs")
     found = JoinedFeatures(*networks, precision="float32").transform(paths)
     np.testing.assert_allclose(found, expected, atol=1e-3)  # the batches differ
-    assert [sum(call[0].name == str(one) for call in seen) for one in networks] == [10, 14]
+    kinds = Counter(call[0].model.config.model_type for call in seen)
+    assert kinds == {"clip_vision_model": 10, "vit": 14}
     assert len(decodings) == len(paths) - len(paths[::6])
 
     decodings.clear()
@@ -64,14 +66,14 @@ def test_a_network_sees_only_what_its_own_cache_lacks(networks, photos, monkeypa
 
 
 def test_decoded_images_do_not_pile_up(networks, photos, monkeypatch):
-    images, n_alive, read = [], [], outcomes.read_image
+    images, n_alive, read = [], [], extractor.read_image
 
     def watched(*arguments, **options):
         images.append(weakref.ref(image := read(*arguments, **options)))
         n_alive.append(sum(one() is not None for one in images))
         return image
 
-    monkeypatch.setattr(outcomes, "read_image", watched)
+    monkeypatch.setattr(extractor, "read_image", watched)
     JoinedFeatures(*networks, precision="float32", cache=False).transform(photos.paths * 4)
     assert max(n_alive) < 24  # one network is a batch of 16 ahead of the other
 

@@ -1,5 +1,6 @@
 """The fast ways to run a network, against plain torch."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,8 @@ import pytest
 
 import nearclass as nc
 from nearclass.cli import main
-from nearclass.features import DeepFeatures, compiled, conversion, fastest, runtimes
-from nearclass.features.class_token import only_what_counts
+from nearclass.features import DeepFeatures, conversion, fastest, runtimes
+from nearclass.features.conversion import only_what_counts
 from nearclass.features.network import Network, Use, load_network
 from toy_images import PATTERNS, forget_networks, toy_image, write_domain, write_network
 
@@ -25,7 +26,10 @@ def network(tmp_path):
 
 
 def runtime_of(extractor):
-    return extractor._runtimes("cpu", is_lone=False)[1].name
+    runtime = extractor._runtimes("cpu", is_lone=False)[1]
+    if isinstance(runtime, runtimes.Torch):
+        return f"torch in float{16 if runtime.is_half else 32}"
+    return f"OpenVINO in {runtime.precision.replace('f', 'float').replace('i8', '8 bits')}"
 
 
 def assert_as_plain(folder, **options):
@@ -45,18 +49,18 @@ def test_a_network_is_converted_once(network, output, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "damage"),
+    "damage",
     [
-        ("txt", lambda b: b""),
-        ("txt", lambda b: b.replace(b"-1.0", b"-2.0")),
-        ("blob", lambda b: b""),
-        ("blob", lambda b: b[:500]),
-        ("blob", lambda b: b[:9000] + bytes([b[9000] ^ 1]) + b[9001:]),
+        lambda b: b"",
+        lambda b: bytes(4),
+        lambda b: b.replace(b"-1.0", b"-2.0", 1),  # the value of black
+        lambda b: b[:5000],
+        lambda b: b[:9000] + bytes([b[9000] ^ 1]) + b[9001:],
     ],
 )
-def test_a_damaged_conversion_is_made_again(network, cache_folder, suffix, damage):
+def test_a_damaged_conversion_is_made_again(network, cache_folder, damage):
     assert_as_plain(network)
-    (file,) = cache_folder.glob(f"networks/*/*.{suffix}")
+    (file,) = cache_folder.glob("networks/*/*")
     forget_networks()  # which unmaps it
     sound = file.read_bytes()
     file.unlink()
@@ -69,6 +73,20 @@ def test_a_damaged_conversion_is_made_again(network, cache_folder, suffix, damag
 def test_a_cache_that_cannot_be_written_only_costs_time(network, cache_folder):
     cache_folder.write_text("a file")
     assert assert_as_plain(network) == "OpenVINO in float32"
+
+
+def test_a_network_that_is_evicted_still_runs(network, cache_folder, monkeypatch):
+    monkeypatch.setenv("NEARCLASS_CACHE_GB", "0")
+    assert assert_as_plain(network) == "OpenVINO in float32"
+    assert not list(cache_folder.glob("networks/*/*"))
+
+
+def test_loading_a_network_counts_as_a_use(network, cache_folder):
+    assert_as_plain(network)
+    (file,) = cache_folder.glob("networks/*/*")
+    os.utime(file, (0, 0))
+    assert_as_plain(network)
+    assert file.stat().st_mtime > 0
 
 
 def test_a_network_that_cannot_be_converted_runs_on_torch_and_says_so(network, monkeypatch):
@@ -155,7 +173,7 @@ def test_a_kept_network_runs_in_the_floats_that_were_checked(network, monkeypatc
     asked, settings = [], conversion.settings
     assert_as_plain(network)
     monkeypatch.setattr(conversion, "native_floats", lambda: "bf16")
-    monkeypatch.setattr(compiled, "settings", lambda *a: asked.append(settings(*a)) or asked[-1])
+    monkeypatch.setattr(conversion, "settings", lambda *a: asked.append(settings(*a)) or asked[-1])
     assert_as_plain(network)
     assert {one["INFERENCE_PRECISION_HINT"] for one in asked} == {"f32"}
 
@@ -164,7 +182,7 @@ def test_a_network_that_cannot_be_loaded_again_runs_on_torch(network, cache_fold
     def refuse(*_, **__):
         raise RuntimeError("cannot import")
 
-    monkeypatch.setattr(compiled.Compiled, "runtime", refuse)
+    monkeypatch.setattr(fastest, "_imported", refuse)
     with pytest.warns(UserWarning, match="runs on torch in float32.*cannot import"):
         assert assert_as_plain(network) == "torch in float32"
     assert not list(cache_folder.glob("networks/*"))

@@ -5,7 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from nearclass.features import SURF
-from nearclass.features.surf import upright_descriptors
+from nearclass.features.keypoints import upright_descriptors
 
 pytest.importorskip("mahotas")
 
@@ -39,6 +39,11 @@ def test_only_oriented_descriptors_survive_a_quarter_turn(blobs):
         return np.median((before * after[twins]).sum(axis=1))
 
     assert similarity(upright=True) < 0.8 < 0.9 < similarity(upright=False)
+
+
+def test_points_are_turned_by_default(blobs):
+    default, turned = (surf.transform([blobs]) for surf in (SURF(), SURF(upright=False)))
+    np.testing.assert_array_equal(default, turned)
 
 
 @pytest.mark.parametrize("upright", [True, False])

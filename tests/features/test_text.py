@@ -7,7 +7,7 @@ from nearclass.core.estimator import Records
 from nearclass.core.statistics import unit_length
 from nearclass.features import DeepFeatures, ImageClassifier, JoinedFeatures
 from nearclass.features.deep import Weights
-from nearclass.features.sentences import as_words, sentences_of
+from nearclass.features.text import as_words, sentences_of
 from toy_images import PATTERNS, toy_image, write_network
 from toy_names import write_clip
 

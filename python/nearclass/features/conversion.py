@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -10,11 +12,11 @@ import numpy as np
 
 from nearclass._config import default_threads
 from nearclass.core.extras import import_without
-from nearclass.features.class_token import only_what_counts
 from nearclass.features.hub import quietly
-from nearclass.features.network import Network, Use
+from nearclass.features.network import Network, Use, hooked
 
 _CONVERTER = "openvino.tools.ovc"
+_MOST_LAYERS = 6  # after the last attention: its projection, a gated perceptron, and a pooler
 
 
 @cache
@@ -30,10 +32,10 @@ def import_openvino(part: str | None = None) -> Any:
     return openvino
 
 
-def settings(floats: str, is_lone: bool) -> dict[str, Any]:
+def settings(precision: str, is_lone: bool) -> dict[str, Any]:
     """Give a lone image all cores. Otherwise each takes an image of its own, which is faster."""
     return {
-        "INFERENCE_PRECISION_HINT": floats,
+        "INFERENCE_PRECISION_HINT": "f32" if precision == "i8" else precision,  # of its floats
         "PERFORMANCE_HINT": "LATENCY" if is_lone else "THROUGHPUT",
         "INFERENCE_NUM_THREADS": default_threads(),
         "ENABLE_CPU_PINNING": False,  # several workers would all pin to the same cores
@@ -45,9 +47,9 @@ def native_floats() -> str:
     return import_openvino().Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
 
 
-def compile_graph(graph: Any, floats: str) -> Any:
+def compile_graph(graph: Any, precision: str) -> Any:
     """Compile for one thread, whose time tells what an image costs when all cores are busy."""
-    one_thread = settings(floats, is_lone=True) | {"INFERENCE_NUM_THREADS": 1}
+    one_thread = settings(precision, is_lone=True) | {"INFERENCE_NUM_THREADS": 1}
     return import_openvino().Core().compile_model(graph, "CPU", one_thread)
 
 
@@ -90,3 +92,36 @@ def convert(modules: list[Any], forward: Any, pixels: Any) -> Any:
         graph = frontend.convert(frontend.load(decoder))
     graph.reshape({0: list(pixels.shape)})
     return graph
+
+
+@contextmanager
+def only_what_counts(model: Any, run: Callable[[], Any]) -> Iterator[None]:
+    """Give only the first token to as many of the last layers as leave `run()` as it was.
+
+    After the last attention, tokens no longer meet. So where the output is the class token, three
+    quarters of the last block need not see the patches.
+    """
+    import torch
+
+    called: list[Any] = []
+    linear = [part for part in model.modules() if isinstance(part, torch.nn.Linear)]
+    with hooked(linear, lambda layer, _: called.append(layer)):
+        expected = run()
+
+    def changes_nothing(layers: list[Any]) -> bool:
+        try:
+            with hooked(layers, _first_token):
+                found = run()
+            return bool((found - expected).norm() <= 1e-5 * expected.norm())
+        except Exception:  # a later step needed every token, and may say so in any way
+            return False
+
+    count = 0
+    while count < min(len(called), _MOST_LAYERS) and changes_nothing(called[-count - 1 :]):
+        count += 1
+    with hooked(called[::-1][:count], _first_token):
+        yield
+
+
+def _first_token(_layer: Any, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (inputs[0][:, :1],) if inputs[0].ndim == 3 else inputs

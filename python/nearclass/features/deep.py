@@ -1,35 +1,25 @@
-"""Embeddings and patch tokens from a Hugging Face vision model."""
+"""Embeddings and patch tokens from Hugging Face vision models."""
 
-import hashlib
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from itertools import chain, islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearclass._checks import Floats, check_choice
 from nearclass.core.embeddings import ClassEmbeddings
-from nearclass.core.estimator import (
-    Can,
-    Input,
-    declare,
-    from_fit,
-    is_fitted,
-)
+from nearclass.core.estimator import Can, Input, declare, from_fit, is_fitted
 from nearclass.core.statistics import unit_length
-from nearclass.features import runtimes
 from nearclass.features.cache import Description
-from nearclass.features.devices import devices_for, giving_way
 from nearclass.features.extractor import Extractor, Scaled
 from nearclass.features.fastest import fastest
 from nearclass.features.framing import Size
-from nearclass.features.hub import commit_of
+from nearclass.features.hub import revision_of
 from nearclass.features.network import Inputs, Use, load_network
-from nearclass.features.sentences import sentences_of
-from nearclass.features.text import encode_sentences
+from nearclass.features.runtimes import Runtime, Torch, devices_for, giving_way, run
+from nearclass.features.text import encode_sentences, sentences_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -43,8 +33,8 @@ class Weights(Scaled):
     """The network's version, and how its embedding is pooled.
 
     Attributes:
-        pooling: "trained" uses a pooler only if it was trained, and then CLIP's projection. Older
-            models use "stored", which takes a random pooler too, or "unprojected", which also
+        pooling: "trained" uses a pooler only if it was trained, and then CLIP's projection. A saved
+            model may hold "stored", which takes a random pooler too, or "unprojected", which also
             stops short of the projection.
     """
 
@@ -53,8 +43,11 @@ class Weights(Scaled):
 
 
 @declare("deep-features", takes="images", fitted=Weights, can=Can.USE_ALL_CORES)
+@dataclass(eq=False, repr=False)
 class DeepFeatures(Extractor):
     """One embedding per image, or a bag of unit-length patch tokens, from a pretrained network.
+
+    It needs the extra `deep`.
 
     Args:
         model: A Hugging Face model's name, or a folder written by `save_pretrained`.
@@ -73,26 +66,16 @@ class DeepFeatures(Extractor):
             classifier to the weights that it was trained on.
     """
 
-    revision_ = from_fit("revision")
+    model: str = DEFAULT_MODEL
+    _: KW_ONLY
+    output: str = "embedding"
+    crop: bool = False
+    scale: Any = "auto"
+    device: str | None = None
+    precision: str = "auto"
+    cache: bool = True
 
-    def __init__(
-        self,
-        model: str = DEFAULT_MODEL,
-        *,
-        output: str = "embedding",
-        crop: bool = False,
-        scale: Any = "auto",
-        device: str | None = None,
-        precision: str = "auto",
-        cache: bool = True,
-    ) -> None:
-        self.model = model
-        self.output = output
-        self.crop = crop
-        self.scale = scale
-        self.device = device
-        self.precision = precision
-        self.cache = cache
+    revision_ = from_fit("revision")
 
     def encode_names(self, names: Any, *, templates: Any = None) -> ClassEmbeddings:
         """Return each class's unit vector in the images' space. The model must be CLIP or SigLIP.
@@ -102,11 +85,10 @@ class DeepFeatures(Extractor):
                 the path of a text file or table of them. `polar_bear` is read as two words.
             templates: Sentences with `{}` where the name goes. Their embeddings are averaged.
         """
-        sentences = sentences_of(names, templates)
-        settings = self._settings()
+        sentences, revision = sentences_of(names, templates), self._settings()["revision"]
         if self.output != "embedding" or self._use.pooling == "unprojected":
             raise ValueError("names need a new DeepFeatures whose output is 'embedding'")
-        return encode_sentences(sentences, str(self.model), settings["revision"], self.device)
+        return encode_sentences(sentences, str(self.model), revision, self.device)
 
     @property
     def _gives(self) -> Input:
@@ -122,11 +104,7 @@ class DeepFeatures(Extractor):
 
     def _settings(self) -> dict[str, Any]:
         check_choice(self.output, "output", ("embedding", "patches"))
-        fitted = self.revision_ if is_fitted(self) else None
-        if not Path(self.model).is_dir():
-            revision = fitted or commit_of(str(self.model))
-        elif (revision := _folder_digest(Path(self.model))) != fitted and fitted:
-            raise ValueError(f"the network in {self.model} has changed since fitting: fit again")
+        revision = revision_of(str(self.model), self.revision_ if is_fitted(self) else None)
         precision = check_choice(self.precision, "precision", ("auto", "float32"))
         return {"revision": revision, "precision": precision} | self._use._asdict()
 
@@ -148,14 +126,13 @@ class DeepFeatures(Extractor):
         network = load_network(str(self.model), revision, "cpu")
         return network.effect_of(self._use) == network.effect_of(other._use)
 
-    def _describe_each(self, images: Iterable["Image"]) -> Iterator[Description]:
-        images = iter(images)
+    def _describe_each(self, images: Iterator["Image"]) -> Iterator[Description]:
         if not (first := list(islice(images, 2))):
             return
         images, name = chain(first, images), str(self.model)
         waiting = deque[tuple[Inputs, Size]]()  # for their output, with the image's size
 
-        def prepared(runtime: runtimes.Runtime) -> Iterator[Inputs]:
+        def prepared(runtime: Runtime) -> Iterator[Inputs]:
             yield from [inputs for inputs, _ in waiting]  # which a GPU left unfinished
             for image in images:
                 waiting.append((runtime.prepare(image), image.size))
@@ -164,7 +141,7 @@ class DeepFeatures(Extractor):
         for device in devices_for(name, self.device):
             with giving_way(name, device):
                 plain, runtime = self._runtimes(device, is_lone=len(first) == 1)
-                for output in runtimes.run(runtime, plain, prepared(runtime)):
+                for output in run(runtime, plain, prepared(runtime)):
                     _, size = waiting.popleft()
                     if self.output == "patches":
                         yield _patches(output, runtime.crop.share(size) if runtime.crop else 1)
@@ -172,11 +149,70 @@ class DeepFeatures(Extractor):
                         yield Description(output[None], np.full((1, 2), 0.5))
                 return
 
-    def _runtimes(self, device: str, is_lone: bool) -> tuple[runtimes.Torch, runtimes.Runtime]:
+    def _runtimes(self, device: str, is_lone: bool) -> tuple[Torch, Runtime]:
         """Return torch in float32, and the runtime to use."""
         revision = self.revision_ if is_fitted(self) else self._settings()["revision"]
-        plain = runtimes.Torch(str(self.model), revision, self._use, device)
+        plain = Torch(str(self.model), revision, self._use, device)
         return plain, plain if self.precision == "float32" else fastest(plain, is_lone)
+
+
+@dataclass(frozen=True)
+class JoinedWeights(Scaled):
+    first_revision: str
+    second_revision: str
+    extra_columns: int
+
+
+@declare("joined-features", takes="images", fitted=JoinedWeights, can=Can.USE_ALL_CORES)
+@dataclass(eq=False, repr=False)
+class JoinedFeatures(Extractor):
+    """One row per image: the first network's embedding, and then the second's, neither scaled.
+
+    Each image is decoded once, and each network shares its cache with its own `DeepFeatures`.
+
+    Args:
+        first: A Hugging Face model's name or folder. It is the one that reads class names.
+        second: Another, which needs no text tower.
+        crop, scale, device, precision, cache: As in `DeepFeatures`, for both.
+
+    Attributes:
+        extra_columns_: Set by `fit`: the width of the second network's embedding, which
+            `NameClassifier` takes as `extra_columns`.
+    """
+
+    first: str = DEFAULT_TEXT_MODEL
+    second: str = DEFAULT_MODEL
+    _: KW_ONLY
+    crop: bool = False
+    scale: Any = "auto"
+    device: str | None = None
+    precision: str = "auto"
+    cache: bool = True
+
+    extra_columns_ = from_fit("extra_columns")
+    _gives = "rows"
+
+    def encode_names(self, names: Any, *, templates: Any = None) -> ClassEmbeddings:
+        """Return each class's unit vector in the first network's space, as `DeepFeatures` does."""
+        return self._parts()[0].encode_names(names, templates=templates)
+
+    @property
+    def _name(self) -> str:
+        return f"{self.first} and {self._parts()[1]._name}"
+
+    def _record(self) -> JoinedWeights:
+        first, second = (network.fit() for network in self._parts())
+        # Models name their width in many ways, so measure it.
+        row = second.transform([np.zeros((64, 64), np.uint8)])
+        return JoinedWeights(first.revision_, second.revision_, row.shape[1])
+
+    def _parts(self) -> list[DeepFeatures]:
+        shared = {name: getattr(self, name) for name in ("crop", "device", "precision", "cache")}
+        parts = [DeepFeatures(model, **shared) for model in (self.first, self.second)]
+        if not is_fitted(self):
+            return parts
+        revisions = self._fitted.first_revision, self._fitted.second_revision
+        return [part._holding(Weights(r)) for part, r in zip(parts, revisions, strict=True)]
 
 
 def _patches(grid: Floats, share_seen: Floats | int) -> Description:
@@ -186,21 +222,3 @@ def _patches(grid: Floats, share_seen: Floats | int) -> Description:
     centres = np.column_stack([(x.ravel() + 0.5) / n_columns, (y.ravel() + 0.5) / n_rows])
     tokens = unit_length(grid.reshape(-1, width))
     return Description(tokens, 0.5 + (centres - 0.5) * share_seen)
-
-
-_digests: dict[tuple[tuple[Path, int, int], ...], str] = {}
-
-
-def _folder_digest(folder: Path) -> str:
-    files = [path for path in folder.iterdir() if path.suffix in (".json", ".safetensors", ".bin")]
-    if not files:
-        raise ValueError(f"{folder} holds no Hugging Face model: it has no config.json")
-    state = tuple((f.resolve(), f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(files))
-    if state not in _digests:
-        total = hashlib.sha256()
-        for path, _, _ in state:
-            with path.open("rb") as file:
-                while block := file.read(1 << 20):
-                    total.update(block)
-        _digests[state] = total.hexdigest()[:40]
-    return _digests[state]

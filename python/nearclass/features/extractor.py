@@ -1,8 +1,11 @@
-"""What every extractor shares: its calls, and what becomes of unusable images."""
+"""What every extractor shares: an image's features come from the cache, or from one decoding."""
 
 import os
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -11,15 +14,20 @@ from tqdm.auto import tqdm
 
 from nearclass._checks import Floats, Ints
 from nearclass.core.estimator import Estimator, Input, is_fitted
-from nearclass.features.cache import Cache, Description
-from nearclass.features.outcomes import Outcome, is_path, outcomes
-from nearclass.features.scale import Scale, check_scale, find_scale
-from nearclass.io.images import UnusableImageError
+from nearclass.core.parallel import has_workers, parallel_map
+from nearclass.features.cache import Cache, Description, digest
+from nearclass.features.scale import Scale, check_scale, find_scale, may_be_deep, on_scale
+from nearclass.io.images import UnusableImageError, content_of, read_image
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Self = TypeVar("Self", bound="Extractor")
+Job = tuple[list["Extractor"], Scale | None]
+Result = tuple[int, str | None, list[Description] | str]  # a position, its key, features or why not
+
+_BATCH = 16  # of images, for a worker
+_DECODED_SIDE = 1024  # large photos are decoded no smaller than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +76,12 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
 
     def fit(self: Self, X: Any = None, y: Any = None) -> Self:
         """Record the scale of any images, and which weights a network's name stands for now."""
-        draft = self._holding(self._record())
-        self._records = draft._scaled_to([] if X is None else as_images(X))._records
+        images = [] if X is None else as_images(X)
+        self._records = self._holding(self._record())._scaled_to(images)._records
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return every image's features."""
         images = as_images(X)  # which may come from a generator
         return self.fit(images).transform(images)
 
@@ -118,9 +127,8 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
 
     @property
     def _summary(self) -> str:
-        if self.scale_:
-            return f"{self._name} at --scale={self.scale_[0]:.15g},{self.scale_[1]:.15g}"
-        return self._name
+        scale = self.scale_
+        return f"{self._name} at --scale={scale[0]:.15g},{scale[1]:.15g}" if scale else self._name
 
     def _record(self) -> Scaled:
         """Check the parameters, and return what `fit` records without images."""
@@ -140,11 +148,21 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
 
     def _is_like(self, other: "Extractor") -> bool:
         """Say whether the two give the same features. One that awaits a scale suits any."""
-        is_open = self._awaits_scale or other._awaits_scale
-        return (is_open or self.scale_ == other.scale_) and self._describes_like(other)
+        ours, theirs = self._parts(), other._parts()
+        suits = self._awaits_scale or other._awaits_scale or self.scale_ == other.scale_
+        is_alike = (one._describes_like(twin) for one, twin in zip(ours, theirs, strict=True))
+        return suits and len(ours) == len(theirs) and all(is_alike)
 
     def _describes_like(self, other: "Extractor") -> bool:
         return type(self) is type(other) and self._settings() == other._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        """Check the parameters, and return all that an 8-bit image's descriptors depend on."""
+        return {k: v for k, v in self.get_params().items() if k not in ("scale", "cache")}
+
+    def _parts(self) -> Sequence["Extractor"]:
+        """Return the extractors whose descriptors stand side by side. Each has its own cache."""
+        return [self]
 
     def _extract(self, images: Sequence[Any], bar: Any) -> Extraction:
         bags, problems = {}, {}
@@ -155,39 +173,42 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
                 bags[position] = outcome.descriptors
             bar.update()
         usable = np.array(sorted(bags), dtype=np.int64)
-        features = self._collect([bags[position] for position in usable])
+        features: Any = [bags[position] for position in usable]
+        if self._gives == "rows":
+            features = np.concatenate(features or [np.empty((0, 0), np.float32)])
         return Extraction(features, usable, dict(sorted(problems.items())))
 
-    def _outcomes(self, images: Sequence[Any]) -> Iterator[tuple[int, Outcome]]:
-        return outcomes([self], images, self.scale_)
+    def _outcomes(self, images: Sequence[Any]) -> Iterator[tuple[int, Description | str]]:
+        """Yield each image's position and its description, or why it has none, as they come."""
+        parts, scale = self._parts(), self.scale_
+        caches = [Cache(type(part).__name__, part._settings()) for part in parts]
+        waiting = defaultdict[tuple[int, ...], dict[int, list[Any]]](dict)  # by the parts needed
+        for position, image in enumerate(images):
+            key = _key(_content(image), scale) if self.cache and _is_path(image) else None
+            known = [cache.get(key) if key else None for cache in caches]
+            if needed := tuple(n for n, found in enumerate(known) if not found):
+                waiting[needed][position] = known
+            else:
+                yield position, _side_by_side(known)
 
-    def _open_cache(self) -> Cache | None:
-        settings = self._settings()  # which checks them, with a cache or without
-        return Cache(type(self).__name__, settings) if self.cache else None
+        for needed, group in waiting.items():
+            # Workers are sent the files' bytes, so they need not share a disk with this process.
+            sources = ((position, _content(images[position])) for position in group)
+            for position, key, found in _compute(([parts[n] for n in needed], scale), sources):
+                if isinstance(found, str):
+                    yield position, found
+                    continue
+                for n, description in zip(needed, found, strict=True):
+                    group[position][n] = description
+                    if self.cache and key:
+                        caches[n].put(key, description)
+                yield position, _side_by_side(group[position])
 
-    def _settings(self) -> dict[str, Any]:
-        """Check the parameters, and return all that an 8-bit image's descriptors depend on."""
-        return {k: v for k, v in self.get_params().items() if k not in ("scale", "cache")}
-
-    def _collect(self, bags: list[Floats]) -> Any:
-        if self._gives == "bags":
-            return bags
-        return np.concatenate(bags) if bags else np.empty((0, 0), np.float32)
-
-    def _describe_each(self, images: Iterable["Image"]) -> Iterator[Description]:
+    def _describe_each(self, images: Iterator["Image"]) -> Iterator[Description]:
         return map(self._describe, images)
 
     def _describe(self, image: "Image") -> Description:
         raise NotImplementedError
-
-
-def grey_pixels(image: "Image", width: int) -> Any:
-    """Return 8-bit grey pixels, `width` wide, or narrower if that would be over 4 times as high."""
-    from PIL.Image import Resampling
-
-    scale = min(width / image.width, 4 * width / image.height)
-    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
-    return np.asarray(image.convert("L").resize(size, Resampling.BICUBIC))
 
 
 def progress_bar(n_images: int, is_shown: bool) -> Any:
@@ -195,14 +216,94 @@ def progress_bar(n_images: int, is_shown: bool) -> Any:
 
 
 def image_name(images: Sequence[Any], position: int) -> str:
-    return os.fspath(images[position]) if is_path(images[position]) else f"X[{position}]"
+    return os.fspath(images[position]) if _is_path(images[position]) else f"X[{position}]"
 
 
 def as_images(X: Any) -> list[Any]:
-    if is_path(X) or isinstance(X, bytes) or hasattr(X, "read") or not hasattr(X, "__iter__"):
+    if _is_path(X) or isinstance(X, bytes) or hasattr(X, "read") or not hasattr(X, "__iter__"):
         raise ValueError(
             "X must be a list of images or paths: for a folder, nc.io.list_images(folder).paths"
         )
     if getattr(X, "ndim", 1) == 2 and X.shape[1] == 1:  # a table's column of paths
         X = np.asarray(X)[:, 0]
     return list(X)
+
+
+def _is_path(image: Any) -> bool:
+    return isinstance(image, (str, os.PathLike))
+
+
+def _content(image: Any) -> Any:
+    try:
+        return content_of(image)
+    except UnusableImageError as error:
+        return error
+
+
+def _key(content: Any, scale: Scale | None) -> str | None:
+    """Only files are cached. One of 8 bits has one entry, whatever the scale."""
+    if not isinstance(content, bytes):
+        return None
+    key = digest(content)
+    return digest(f"{key} {scale}".encode()) if scale and may_be_deep(content) else key
+
+
+def _side_by_side(parts: list[Any]) -> Description:
+    return Description(np.hstack([part.descriptors for part in parts]), parts[0].places)
+
+
+def _compute(job: Job, sources: Iterator[tuple[int, Any]]) -> Iterator[Result]:
+    if not has_workers():
+        return _results(job, sources)
+    batches = iter(lambda: list(islice(sources, _BATCH)), [])
+    return chain.from_iterable(parallel_map(_work, job, batches))
+
+
+def _work(job: Job, sources: list[tuple[int, Any]]) -> list[Result]:
+    return list(_results(job, sources))
+
+
+def _results(job: Job, sources: Iterable[tuple[int, Any]]) -> Iterator[Result]:
+    """Decode each image once, when the first extractor asks for it."""
+    extractors, scale = job
+    under_way, unusable = deque[tuple[int, str | None]](), []
+
+    def decoded() -> Iterator["Image"]:
+        for position, source in sources:
+            try:
+                image = _read_small(source, scale)
+            except UnusableImageError as error:
+                unusable.append((position, None, str(error)))
+            else:
+                under_way.append((position, _key(source, scale)))
+                yield image
+
+    streams = zip(extractors, _tee(decoded(), len(extractors)), strict=True)
+    for descriptions in zip(*(one._describe_each(stream) for one, stream in streams), strict=True):
+        found = [Description(*(np.array(part, np.float32) for part in one)) for one in descriptions]
+        is_usable = all(len(one.descriptors) for one in found)
+        yield *under_way.popleft(), found if is_usable else "no keypoints found"
+    yield from unusable
+
+
+def _read_small(source: Any, scale: Scale | None) -> "Image":
+    """Read an image, shrinking a large one at once so that a batch of them fits in memory."""
+    if isinstance(source, UnusableImageError):
+        raise source
+    image = read_image(on_scale(source, scale), min_side=_DECODED_SIDE)
+    factor = min(image.size) // _DECODED_SIDE
+    return image.reduce(factor) if factor > 1 else image
+
+
+def _tee(images: Iterator["Image"], count: int) -> list[Iterator["Image"]]:
+    """Like `itertools.tee`, which would hold on to dozens of images that every reader has had."""
+    queues = [deque["Image | None"]() for _ in range(count)]
+
+    def take(own: deque["Image | None"]) -> "Image | None":
+        if not own:
+            image = next(images, None)
+            for queue in queues:
+                queue.append(image)
+        return own.popleft()
+
+    return [iter(partial(take, queue), None) for queue in queues]

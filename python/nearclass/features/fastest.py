@@ -1,33 +1,45 @@
-"""Choosing the fastest way to run a network that agrees with torch in float32."""
+"""Choosing the fastest way to run a network that agrees with torch in float32, and keeping it."""
 
+import json
 import os
 import threading
 import time
 import warnings
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearclass._checks import Floats
+from nearclass._config import instruction_sets
+from nearclass._version import __version__
+from nearclass.core.extras import version_of
 from nearclass.core.statistics import unit_length
-from nearclass.features import compiled, conversion, samples
-from nearclass.features.compiled import Compiled
-from nearclass.features.preparation import imitation
+from nearclass.features import cache, conversion
+from nearclass.features.framing import Crop, Preparation
 from nearclass.features.quantisation import quantised
-from nearclass.features.runtimes import OpenVino, Precision, Runtime, Torch
+from nearclass.features.runtimes import OpenVino, Runtime, Torch
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Way = TypeVar("Way", bound=Runtime)
+Kept = NDArray[np.uint8]  # a checksum and a header of JSON, and then what OpenVINO compiled
 
 # To float32, of each embedding or patch token that is checked.
 LEAST_COSINE, LEAST_COSINE_IN_8_BITS = 0.999, 0.995
 
 _LEAST_WEIGHTS = 1_000_000  # a smaller network gains nothing from fewer bits
 _LEAST_GAIN = 1.15  # in speed, for which 8 bits' error is accepted
+_LIMITS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")  # which make a processor act as an older one
+_CHECKSUM, _HEADER = 4, 4096  # where each ends, in bytes
 
 _choosing = threading.Lock()
 
@@ -35,62 +47,60 @@ _choosing = threading.Lock()
 def fastest(plain: Torch, is_lone: bool) -> Runtime:
     """Return the runtime for one image, or for many."""
     with _choosing:
-        if isinstance(chosen := _choose(plain), Torch):
-            return chosen
-        return _loaded(chosen, plain, is_lone, os.getpid())  # a runtime's threads miss a fork
+        return _loaded(plain, is_lone, os.getpid())  # a runtime's threads miss a fork
 
 
 @lru_cache(maxsize=4)
-def _loaded(network: Compiled, plain: Torch, is_lone: bool, _process: int) -> OpenVino:
-    return network.runtime(plain, is_lone)
+def _loaded(plain: Torch, is_lone: bool, _process: int) -> Runtime:
+    chosen = _choose(plain)
+    return chosen if isinstance(chosen, Torch) else _imported(chosen, plain, is_lone)
 
 
 @lru_cache(maxsize=2)  # `JoinedFeatures` runs two networks by turns
-def _choose(plain: Torch) -> Compiled | Torch:
-    folder = compiled.folder_for(plain) if find_spec("openvino") else None
-    if folder and plain.device == "cpu" and (kept := compiled.read(folder)):
+def _choose(plain: Torch) -> Kept | Torch:
+    path = _path_for(plain) if find_spec("openvino") else None
+    if path and plain.device == "cpu" and (kept := _read(path)) is not None:
         return kept
-    if not (plain.network.is_on_gpu or folder):
+    if not (plain.network.is_on_gpu or path):
         return plain
     agrees = partial(_agrees, _directions(plain))
     try:
-        if plain.network.is_on_gpu or not folder:
+        if plain.network.is_on_gpu or not path:
             return _first_that(agrees, [replace(plain, is_half=_can_lose_bits(plain))])
-        network = Compiled.of(_converted(plain, agrees))
-        _first_that(agrees, [network.runtime(plain, is_lone=True)])  # as later runs will load it
-        compiled.keep(network, folder)
-        return compiled.read(folder) or network
+        network = _exported(_converted(plain, agrees))
+        _first_that(agrees, [_imported(network, plain, is_lone=True)])  # as later runs will load it
     except Exception as error:  # tracing and converting raise every kind
         reason = " ".join(str(error).split())[:200] or type(error).__name__
-    warnings.warn(
-        f"{plain.model} runs on {plain.name}, which is slower. A faster way failed: {reason}. "
-        "Set precision to 'float32' to skip the attempt",
-        stacklevel=2,
-    )
-    return plain
+        warnings.warn(
+            f"{plain.model} runs on torch in float32, which is slower. A faster way failed: "
+            f"{reason}. Set precision to 'float32' to skip the attempt",
+            stacklevel=2,
+        )
+        return plain
+    with suppress(OSError), cache.writing(path) as file:  # or else the next run converts again
+        file.write(network.data)
+    return network if (kept := _read(path)) is None else kept
 
 
 def _converted(plain: Torch, agrees: Callable[[Runtime], bool]) -> OpenVino:
     """Return the network in the fastest floats that agree, or in 8 bits if those are faster."""
     graph, is_large = conversion.graph_of(plain.network, plain.use), _can_lose_bits(plain)
-    preparation = imitation(plain.network, plain.use, samples.for_checking())
+    preparation = plain.network.framing.imitation(plain.use.crop, _pictures_to_check())
 
-    def way(graph: Any, precision: Precision) -> OpenVino:
-        network = conversion.compile_graph(graph, precision.floats)
-        return OpenVino(network, precision, preparation, plain)
+    def way(graph: Any, precision: str) -> OpenVino:
+        return OpenVino(conversion.compile_graph(graph, precision), precision, preparation, plain)
 
     def in_floats() -> Iterator[OpenVino]:
         if is_large and (native := conversion.native_floats()) != "f32":
             with suppress(RuntimeError):  # under ONEDNN_MAX_CPU_ISA, it may lack their kernels
-                yield way(graph, Precision(native))
-        yield way(graph, Precision("f32"))
+                yield way(graph, native)
+        yield way(graph, "f32")
 
     best = _first_that(agrees, in_floats())
     if is_large and plain.use.output == "embedding":
-        inputs = map(best.prepare, samples.for_calibration())
-        pixels = [np.asarray(one["pixel_values"]) for one in inputs]
+        pixels = [np.asarray(best.prepare(one)["pixel_values"]) for one in _pictures_to_calibrate()]
         with suppress(ValueError, RuntimeError):  # it has no linear layer, or OpenVINO no kernel
-            rival = way(quantised(graph, pixels), Precision(is_quantised=True))
+            rival = way(quantised(graph, pixels), "i8")
             if agrees(rival) and _speedup(rival, best) >= _LEAST_GAIN:
                 return rival
     return best
@@ -108,7 +118,7 @@ def _can_lose_bits(plain: Torch) -> bool:
 
 
 def _directions(runtime: Runtime) -> Floats:
-    pending = [runtime.start([runtime.prepare(picture)]) for picture in samples.for_checking()]
+    pending = [runtime.start([runtime.prepare(picture)]) for picture in _pictures_to_check()]
     rows = [output.reshape(-1, output.shape[-1]) for wait in pending for output in wait()]
     with np.errstate(all="ignore"):
         return unit_length(np.concatenate(rows))
@@ -118,14 +128,14 @@ def _agrees(expected: Floats, runtime: Runtime) -> bool:
     """The cosine is taken as a distance, so that rows of zeros agree too."""
     if (found := _directions(runtime)).shape != expected.shape:
         return False
-    is_quantised = isinstance(runtime, OpenVino) and runtime.precision.is_quantised
+    is_quantised = isinstance(runtime, OpenVino) and runtime.precision == "i8"
     least_cosine = LEAST_COSINE_IN_8_BITS if is_quantised else LEAST_COSINE
     return bool((np.sum((found - expected) ** 2, axis=1) <= 2 * (1 - least_cosine)).all())
 
 
 def _speedup(runtime: Runtime, other: Runtime) -> float:
     """Compare the processor's time, which other programs disturb less than the clock's."""
-    inputs = [runtime.prepare(samples.texture())]
+    inputs = [runtime.prepare(_pictures_to_check()[0])]
 
     def seconds(one: Runtime) -> float:
         start = time.process_time()
@@ -134,3 +144,82 @@ def _speedup(runtime: Runtime, other: Runtime) -> float:
 
     ours, theirs = np.min([(seconds(runtime), seconds(other)) for _ in range(5)], axis=0)
     return theirs / max(ours, 1e-9)
+
+
+def _pictures_to_calibrate() -> list["Image"]:
+    """Return a scene and an object, as users' pictures come: whole, grey, tiny, and on white.
+
+    None is a user's, so an image's features never depend on which others came first.
+    """
+    from PIL.ImageOps import expand
+
+    return [
+        variant
+        for photo in _photographs()
+        for variant in (
+            photo,
+            photo.crop((200, 150, 400, 350)).convert("L").convert("RGB"),
+            photo.crop((400, 300, 464, 364)),
+            expand(photo.crop((170, 80, 450, 360)), 140, "white"),
+        )
+    ]
+
+
+def _pictures_to_check() -> list["Image"]:
+    """Return a texture, and a tall and a wide picture that calibration did not see as such."""
+    from PIL.Image import Resampling, fromarray
+
+    colours = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    texture = fromarray(colours).resize((320, 240), Resampling.NEAREST)
+    scene, flower = _photographs()
+    return [texture, scene.crop((60, 20, 330, 425)), flower.crop((100, 90, 601, 331))]
+
+
+def _photographs() -> list["Image"]:
+    from PIL.Image import fromarray
+    from sklearn.datasets import load_sample_images
+
+    return [fromarray(pixels) for pixels in load_sample_images().images]
+
+
+def _path_for(plain: Torch) -> Path:
+    """Name a file by all that the output depends on. Several machines may share a cache."""
+    core = conversion.import_openvino().Core()
+    cpu = [core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    machine = cpu, instruction_sets(), [os.environ.get(limit) for limit in _LIMITS]
+    libraries = [version_of(package, "deep") for package in ("openvino", "torch", "transformers")]
+    identity = json.dumps([__version__, plain.revision, plain.use, machine, libraries])
+    return cache.cache_folder() / "networks" / cache.digest(identity.encode()) / "network.blob"
+
+
+def _exported(runtime: OpenVino) -> Kept:
+    header = json.dumps([runtime.precision, runtime.preparation]).encode()
+    content = bytearray(_CHECKSUM) + header.ljust(_HEADER - _CHECKSUM)
+    content += runtime.compiled.export_model().getbuffer()
+    kept = np.frombuffer(content, np.uint8)
+    content[:_CHECKSUM] = _checksum(kept)
+    return kept
+
+
+def _imported(kept: Kept, plain: Torch, is_lone: bool) -> OpenVino:
+    precision, fields = json.loads(kept[_CHECKSUM:_HEADER].tobytes())
+    openvino = conversion.import_openvino()
+    blob = openvino.Tensor(kept[_HEADER:], shared_memory=True)
+    compiled = openvino.Core().import_model(blob, "CPU", conversion.settings(precision, is_lone))
+    compiled.blob = blob  # which it borrows
+    preparation = fields and Preparation(Crop(*fields[0]), *fields[1:])
+    return OpenVino(compiled, precision, preparation, plain)
+
+
+def _read(path: Path) -> Kept | None:
+    """Return the kept network, or None if it is missing or damaged."""
+    with suppress(OSError, ValueError):
+        kept = np.memmap(path, mode="c")
+        if len(kept) > _HEADER and kept[:_CHECKSUM].tobytes() == _checksum(kept):
+            cache.mark_used(path)
+            return kept
+    return None
+
+
+def _checksum(kept: Kept) -> bytes:
+    return zlib.crc32(kept[_CHECKSUM:].data).to_bytes(_CHECKSUM, "little")

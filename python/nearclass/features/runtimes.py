@@ -1,39 +1,35 @@
-"""The ways to run a network. A `Torch` imports torch only once it is used."""
+"""The two ways to run a network, and where: on a GPU while that works, and else on the processor.
 
+Each runs `batch_size` images at a time, with up to `depth` batches under way. A `Torch` imports
+torch only once it is used.
+"""
+
+import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearclass._checks import Floats
-from nearclass.features.framing import Crop
+from nearclass.core.extras import require, version_of
+from nearclass.features.framing import Crop, Preparation
 from nearclass.features.network import Inputs, Network, Use, load_network, stacked
-from nearclass.features.preparation import Preparation
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Pending = Callable[[], Iterable[Floats]]  # waits for each image's output
 
+_DRIVERS = ("nvidiactl", "nvmap", "kfd", "dxg")  # in /dev: NVIDIA, Jetson, AMD, and WSL
 
-class Runtime(Protocol):
-    """Runs `batch_size` images at a time, with up to `depth` batches under way."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def batch_size(self) -> int: ...
-    @property
-    def depth(self) -> int: ...
-    @property
-    def crop(self) -> Crop | None: ...
-    def prepare(self, image: "Image") -> Inputs: ...
-    def start(self, inputs: list[Inputs]) -> Pending: ...
+_failed: set[tuple[str, str]] = set()  # each network, and a GPU that could not run it
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,6 @@ class Torch:
         return load_network(self.model, self.revision, self.device)
 
     @property
-    def name(self) -> str:
-        return f"torch in float{16 if self.is_half else 32}"
-
-    @property
     def depth(self) -> int:
         return int(self.network.is_on_gpu)  # which works while the next images are decoded
 
@@ -67,12 +59,8 @@ class Torch:
     def start(self, inputs: list[Inputs]) -> Pending:
         import torch
 
-        network = self.network
-        halved = (
-            torch.autocast(network.model.device.type, torch.float16)
-            if self.is_half
-            else nullcontext()
-        )
+        network, device = self.network, self.network.model.device.type
+        halved = torch.autocast(device, torch.float16) if self.is_half else nullcontext()
         with torch.inference_mode(), halved:
             outputs = [network.forward(batch, self.use) for batch in stacked(inputs)]
         return lambda: [one for output in outputs for one in output.float().cpu().numpy()]
@@ -86,28 +74,15 @@ class Torch:
         return self.start([inputs])()
 
 
-class Precision(NamedTuple):
-    floats: str = "f32"  # as OpenVINO names them
-    is_quantised: bool = False
-
-    @property
-    def name(self) -> str:
-        return "8 bits" if self.is_quantised else self.floats.replace("f", "float")
-
-
 @dataclass(frozen=True, eq=False)
 class OpenVino:
     """Without a `preparation`, images go through the processor of `plain`."""
 
     compiled: Any
-    precision: Precision
+    precision: str  # as OpenVINO names types: "i8", "bf16", "f16" or "f32"
     preparation: Preparation | None
     plain: Torch
     batch_size = 1
-
-    @property
-    def name(self) -> str:
-        return f"OpenVINO in {self.precision.name}"
 
     @property
     def depth(self) -> int:
@@ -133,6 +108,9 @@ class OpenVino:
         return wait
 
 
+Runtime = Torch | OpenVino
+
+
 def run(runtime: Runtime, plain: Torch, inputs: Iterable[Inputs]) -> Iterator[Floats]:
     """Yield each image's output. The next inputs are prepared while the network runs."""
     under_way: deque[tuple[list[Inputs], Pending]] = deque()
@@ -150,3 +128,43 @@ def run(runtime: Runtime, plain: Torch, inputs: Iterable[Inputs]) -> Iterator[Fl
             yield from finish()
     while under_way:
         yield from finish()
+
+
+def devices_for(network: str, device: str | None) -> list[str]:
+    """Return the devices to try in turn. By default the first is a GPU, if torch sees one."""
+    if device == "cpu" or (device is None and not _may_see_a_gpu()):
+        return ["cpu"]
+    torch = require("torch", "deep")
+    gpus = {"cuda": torch.cuda, "mps": torch.backends.mps}
+    wanted = device or next((kind for kind, gpu in gpus.items() if gpu.is_available()), "cpu")
+    try:
+        wanted = str(torch.device(wanted))
+    except RuntimeError as error:
+        raise ValueError(f"device must be a torch device: {error}") from None
+    return ["cpu"] if wanted == "cpu" or (network, wanted) in _failed else [wanted, "cpu"]
+
+
+@contextmanager
+def giving_way(network: str, device: str) -> Iterator[None]:
+    """End the block if a GPU is missing, unusable or full, and do not offer it again."""
+    try:
+        yield
+    except (RuntimeError, AssertionError) as error:  # the second is from a torch without CUDA
+        if device == "cpu":
+            raise
+        _failed.add((network, device))
+        reason = str(error).strip().partition("\n")[0][:200]
+        message = f"{network} runs on the processor, since {device} failed: {reason}"
+        warnings.warn(message, stacklevel=3)
+
+
+def _may_see_a_gpu() -> bool:
+    """Torch takes seconds to import, so look first for what it would need."""
+    if "torch" in sys.modules:
+        return True
+    build = version_of("torch", "deep").partition("+")[2]  # such as cu128; PyPI's state none
+    if build == "cpu":
+        return False
+    if sys.platform == "linux":
+        return any(Path("/dev", driver).exists() for driver in _DRIVERS)
+    return sys.platform == "darwin" or bool(build)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeGuard
+from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 from scipy.ndimage import minimum_filter
@@ -17,16 +17,6 @@ from nearclass.io.pixels import Decoded
 Scale = tuple[float, float]  # the values of black and of white
 
 _MOST_IMAGES = 1000  # that are decoded to find a scale
-
-
-class Levels(NamedTuple):
-    """One image's range."""
-
-    low: float
-    high: float
-    peak: float  # of anything larger than a hot pixel
-    white: float  # by convention, or 0
-    has_8_bits: bool
 
 
 def check_scale(scale: Any) -> str | Scale:
@@ -46,15 +36,18 @@ def find_scale(images: Sequence[Any]) -> Scale | None:
     deep = [image for image in images if may_be_deep(image)]
     chosen = np.random.default_rng(0).permutation(len(deep))[:_MOST_IMAGES]
     sample = [levels for n in chosen if (levels := _levels_of(deep[n]))]
-    if all(levels.has_8_bits for levels in sample):
+    lows, highs, peaks, whites, have_8_bits = np.reshape(sample, (-1, 5)).T
+    if have_8_bits.all():
         return None
-    lows, highs, peaks, whites, _ = np.array(sample).T
     # Small bright things count where many images have them, and a single glint does not.
     low, high = float(lows.min()), float(max(highs.max(), np.quantile(peaks, 0.75)))
     # The usual range lets files of features be mixed, so keep it where it costs under a bit.
     if whites.all() and high - low > whites.max() / 2:
         return 0.0, float(whites.max())
-    return _rounded(low, high) if high > low else None
+    if high <= low:
+        return None
+    n_digits = 3 - int(np.floor(np.log10(high - low)))  # so that a person can give the scale again
+    return round(low, n_digits), round(high, n_digits)
 
 
 def on_scale(image: Any, scale: Scale | None) -> Any:
@@ -81,12 +74,6 @@ def _check_units(data: Any, black: float, white: float) -> None:
 
 def _is_deep(picture: Any) -> TypeGuard[Decoded]:
     return isinstance(picture, Decoded) and picture.values.dtype != np.uint8
-
-
-def _rounded(low: float, high: float) -> Scale:
-    """Keep four digits of the range, so that a person can give the scale again."""
-    n_digits = 3 - int(np.floor(np.log10(high - low)))
-    return round(low, n_digits), round(high, n_digits)
 
 
 def may_be_deep(image: Any) -> bool:
@@ -124,7 +111,8 @@ def _has_deep_header(file: BinaryIO) -> bool:
     return False
 
 
-def _levels_of(image: Any) -> Levels | None:
+def _levels_of(image: Any) -> tuple[float, float, float, int, bool] | None:
+    """Return an image's two percentiles, its peak, its usual white, and whether 8 bits hold it."""
     try:
         picture = decode(image)
     except UnusableImageError:
@@ -136,5 +124,5 @@ def _levels_of(image: Any) -> Levels | None:
     low, high = pixels.tails(data := values[known])
     if low == high and low in (0, 65535):  # a blank or saturated frame
         return None
-    peak = minimum_filter(np.where(known, values, low), (3, 3, 1)).max()
-    return Levels(low, high, peak, white, pixels.has_8_bits(data, white))
+    peak = minimum_filter(np.where(known, values, low), (3, 3, 1)).max()  # not a hot pixel
+    return low, high, peak, white, pixels.has_8_bits(data, white)
