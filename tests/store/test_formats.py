@@ -91,8 +91,11 @@ def test_a_class_of_format_7_without_a_name_keeps_its_examples():
     assert model.text_embeddings_.any(axis=1).tolist() == [True] * 8 + [False]
 
 
-def test_a_batch_of_format_7_without_labels_keeps_its_classes():
-    path = ROOT / "format-7/variants/PrototypeClassifier-shifted.npz"
+@pytest.mark.parametrize(
+    "name", ["variants/PrototypeClassifier-shifted", "variants/PrototypeClassifier-updated"]
+)
+def test_a_batch_of_format_7_keeps_its_classes_with_labels_or_without(name):
+    path = ROOT / f"format-7/{name}.npz"
     with path.open("rb") as file:
         archive = Archive(file)
         old = decode(archive.description["model"], archive.array, "model", 7).adapted["batch"]

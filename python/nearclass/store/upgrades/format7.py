@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Labels
+from nearclass._checks import Floats, Labels, Mask
 from nearclass.core.estimator import Estimator
+from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.engine.batch import ROUNDING, Items, Sphere, log_posteriors
 from nearclass.engine.graph import Graph
 from nearclass.engine.labelled import Labelled
+from nearclass.engine.priors import with_prior
+from nearclass.engine.rows import RowLearner
 from nearclass.engine.self_trainer import Head, SelfTrained
 from nearclass.engine.self_training import Discriminant
 from nearclass.nbnn.vlad import fit_codebook
@@ -42,6 +45,10 @@ _RENAMED = {
     "settings": {"unseen_inertia": "pseudo_count", "credence": "inverse_temperature"},
 }
 _FARTHEST = 20.0  # times a source row's typical distance from the centre
+_NO_MOMENTS = (
+    "this model's file had format 1, which kept no mean and scale of the source: "
+    "the target's are used instead. Fit the model again to get the source's"
+)
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -137,43 +144,48 @@ def _prototypes(entry: Any, where: str) -> Any:
 
 
 def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
-    """Labels teach far more than they did. Without any, the model keeps the answers that it had."""
+    """Build today's graph of the batch, but keep the answers and the classifier that it had."""
     rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
     if model._taught:  # the batch repeated those labels
-        codes = np.where(
-            codes == model._taught.given(model._inputs(rows, model._labelled)), -1, codes
-        )
+        given = model._taught.given(model._inputs(rows, model._labelled))
+        codes = np.where(codes == given, UNLABELLED, codes)
+    is_new = codes != UNLABELLED
+    labelled = model._labelled_with(rows[is_new], classes[codes[is_new]], with_batch=True)
     proportions = None if shares is None else dict(zip(classes.tolist(), shares, strict=True))
-    model._records = model._after_adapt(rows, codes, proportions=proportions)
-    bounds, report, check = _judgement(old, where)
-    adapted = model._adapted
-    adapted = replace(
-        adapted, bounds=bounds, check=replace(adapted.check, stray_rows=check.stray_rows)
+    model._records = RowLearner._adapted_with(
+        model, rows, labelled, is_new.sum(), proportions=proportions
     )
-    if (batch := adapted.batch) and not model._taught:
+    bounds, report, check = _judgement(old, where)
+    adapted, accuracy = model._adapted, model._adapted.check.estimated_accuracy
+    adapted = replace(adapted, bounds=bounds, check=replace(check, estimated_accuracy=accuracy))
+    if batch := adapted.batch:
+        is_fitted = np.isin(classes, model._fitted.layout.classes)
         items = batch.nearest(batch.sphere(model._embed(rows)))[1][:, 0]
-        posteriors = class_means(old["batch"]["posteriors"], items, len(batch.points))
-        accuracy = adapted.check.estimated_accuracy
+        posteriors = class_means(old["batch"]["posteriors"][:, is_fitted], items, len(batch.points))
+        # Format 7 clamped these to their labels, which would make the model look infallible.
+        taught = items[model._recognise(rows) != UNLABELLED]
+        posteriors[taught] = batch.posteriors[taught]
+        posteriors = with_prior(posteriors, np.ones(1))  # so that they sum to 1 again
         adapted = replace(
             adapted,
             temperature=matching_temperature(log_posteriors(posteriors), accuracy),
-            report=report,
-            head=_self_trained(old["batch"], adapted.head, model._fitted.temperature),
-            check=replace(check, estimated_accuracy=accuracy),
+            report=report if is_fitted.all() else adapted.report,
+            head=_self_trained(old["batch"], is_fitted, adapted.head, model._fitted.temperature),
             batch=replace(batch, posteriors=posteriors, absence=0 * batch.absence),
         )
-    model._records = model._records._replace(adapted=adapted)
+    model._records = model._holding(model._fitted, adapted)._teach(model._labelled)
 
 
-def _self_trained(batch: Fields, head: Head, temperature: float) -> Head:
-    """Format 7's cosine classifier, with the constants that it was read with."""
+def _self_trained(batch: Fields, kept: Mask, head: Head, temperature: float) -> Head:
+    """Format 7's cosine classifier for the `kept` classes, with the constants that it had."""
     old, is_names = batch["classifier"], "gain" in batch
     means = old["means"] @ old["transform"]
     height = old["height"] if is_names else root_mean_square(means - means.mean(axis=0)) / 2
     sphere = Sphere(means.mean(axis=0), height)
     scale, anchor = (10.0, batch["gain"]) if is_names else (20.0, 0.3)
-    learnt = Discriminant(batch["axes"] @ old["transform"], sphere, scale * sphere(means), anchor)
-    offsets = batch["offsets"] / temperature if is_names else np.zeros(len(means))
+    weights = scale * sphere(means[kept])
+    learnt = Discriminant(batch["axes"] @ old["transform"], sphere, weights, anchor)
+    offsets = batch["offsets"][kept] / temperature if is_names else np.zeros(len(weights))
     return Head(offsets - offsets.mean(), learnt, batch["weight"], head.bias)
 
 
@@ -248,6 +260,24 @@ def _danbnn(entry: Any, where: str) -> Any:
     return model
 
 
+def _projected(entry: Any, where: str) -> Any:
+    entry.fitted["warning"] = _NO_MOMENTS if entry.fitted.take("moments_are_targets") else None
+    return _built(entry, entry.adapted, where)
+
+
+def _retrained(entry: Any, where: str) -> Any:
+    """In format 1, adapting a baseline overwrote what `fit` had learnt."""
+    fitted, learnt = entry.fitted, "parts" if entry.kind == "bow" else "machine"
+    if fitted[learnt] is None:
+        model = build(Entry(entry.kind, entry.parameters), Estimator, where)
+        if entry.kind == "bow":
+            model.fit(np.split(fitted["descriptors"], fitted["offsets"][1:-1]), fitted["codes"])
+        else:
+            model.fit(fitted["rows"], fitted["codes"])
+        fitted[learnt] = describe(model, where).fitted[learnt]
+    return _built(entry, entry.adapted, where)
+
+
 def _expect(record: Any, names: str, where: str) -> Any:
     check_fields(record, names.split(), where)
     return record
@@ -271,6 +301,8 @@ _UPGRADES = {
     "names": _names,
     "prototypes": _prototypes,
     "zero-shot": _zero_shot,
-    "danbnn": _danbnn,
     "relational": _relational,
+    "danbnn": _danbnn,
+    **dict.fromkeys(("pca-t", "sgf", "gfk", "cross-domain-metric"), _projected),
+    **dict.fromkeys(("bow", "intersection-svm"), _retrained),
 }
