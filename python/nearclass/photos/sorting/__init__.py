@@ -1,22 +1,21 @@
 """Copying or linking each image into the folder of its class.
 
-A run reads the `originals`, makes a `survey` of the sorted folder against its `record`, finds the
-`matching` of the two, draws up a `plan`, and only then changes the `disk`.
+A run makes a `survey` of the originals, and of the sorted folder against its `record`. It draws up
+a `plan`, and only then changes the `disk`.
 """
 
 import warnings
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nearclass._checks import some_of
 from nearclass.features import Extractor
-from nearclass.io import ImageFolder
+from nearclass.io import ImageFolder, list_images
 from nearclass.io.atomic import AnyPath
 from nearclass.io.file_names import distinct_names, file_names
-from nearclass.io.item_names import Data, origin
+from nearclass.io.item_names import Data, origin, root_of
 from nearclass.io.joins import select_items
 from nearclass.io.label_files import labels_from
 from nearclass.io.options import Options
@@ -25,33 +24,21 @@ from nearclass.photos.data import open_data
 from nearclass.photos.digests import found_images
 from nearclass.photos.inputs import Model
 from nearclass.photos.sorting.disk import Writer, locked
-from nearclass.photos.sorting.matching import Photograph, Sidecar
-from nearclass.photos.sorting.originals import Original, left_out, read_originals
-from nearclass.photos.sorting.plan import Plan, plan
-from nearclass.photos.sorting.sidecars import split
-from nearclass.photos.sorting.survey import spelling_on_disk, survey
+from nearclass.photos.sorting.plan import Photograph, Plan
+from nearclass.photos.sorting.survey import Survey, read_originals, spelling_on_disk
 from nearclass.photos.verdicts import Judge
 
 FLAGGED = "_flagged"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a run did, or would do.
+class SortResult(NamedTuple):
+    """What a run did, or would do."""
 
-    Attributes:
-        places: Each item's place.
-        n_sidecars: How many further files went with them.
-        ignored: The files beside the images that are neither images nor their sidecars.
-        unexplained: Copies outside their class that stay, since `sort` may not have made them.
-        changed: Links that a person had moved or given a sidecar, and that show other content.
-    """
-
-    places: dict[str, Path]
-    n_sidecars: int
-    ignored: list[str]
-    unexplained: list[str]
-    changed: list[str]
+    places: dict[str, Path]  # by item
+    n_sidecars: int  # the further files that went with the items
+    ignored: list[str]  # files beside the images that are neither images nor their sidecars
+    unexplained: list[str]  # copies outside their class that stay, as they may not be ours
+    changed: list[str]  # links that a person moved or gave a sidecar, and that show other content
 
 
 def sort(
@@ -91,8 +78,8 @@ def sort(
     settled, certificate = settle(judge, parts, data, accuracy, file, Options(), progress)
     if certificate:
         certificate.warn_if_too_small()
-    options = {"link": link, "dry_run": dry_run, "progress": progress}
-    return sort_data(judge, parts.extractor, data, Path(folder), settled, **options).places
+    run = {"link": link, "dry_run": dry_run, "progress": progress}
+    return sort_data(judge, parts.extractor, data, Path(folder), settled, **run).places
 
 
 def sort_data(
@@ -105,74 +92,50 @@ def sort_data(
     link: bool,
     dry_run: bool,
     progress: bool,
-) -> Outcome:
+) -> SortResult:
     """Do what `sort` does, and also return what only the command line tells.
 
     The `settled` items go to that class, or for None are flagged, whatever the judge says.
     """
     data = found_images(data, "are not sorted")
-    sidecars = read_originals(data, folder, progress)
-    originals = [one for image, its in sidecars.items() for one in (image, *its)]
-    unsorted, ignored = left_out(data, {original.item for original in originals})
-    classes = distinct_names([FLAGGED, *map(str, judge.classifier.classes_.tolist())])
-    items = {image.item for image in sidecars}
-    homes = _homes(judge, extractor, data, items, settled, classes, progress)
-    spelling = {home: spelling_on_disk(folder, home) for home in set(homes)}
-    photographs = _photographs(sidecars, [spelling[home] for home in homes])
-    with nullcontext() if dry_run else locked(folder):
-        contents = survey(folder, originals, classes)
-        planned = plan(photographs, contents)
-        if not dry_run:
-            writer = Writer(folder, contents, link)
-            writer.carry_out(planned, progress)
-            _remove_emptied(folder, planned, classes)
-    if not dry_run and writer.undated:
-        _warn(f"{folder} refused the dates of {writer.undated:,} copies, so they bear today's")
-    if planned.by_hand:
-        _warn(f"these were moved by hand in {folder}, and stay there: {some_of(planned.by_hand)}")
-    if unsorted:
-        _warn(f"{origin(data)} lacks these images, so they are not sorted: {some_of(unsorted)}")
-    places = {item: folder / planned.places[item] for item in data.items}
-    n_sidecars = len(originals) - len(places)
-    return Outcome(places, n_sidecars, ignored, planned.unexplained, contents.changed)
-
-
-def _homes(
-    judge: Judge,
-    extractor: Extractor | None,
-    data: Data,
-    items: set[str],
-    settled: Mapping[str, Any],
-    classes: list[str],
-    progress: bool,
-) -> list[str]:
-    """Return the folder for each of `items`, in the data's order."""
+    images = read_originals(data, folder, progress)
+    originals = [one for image in images for one in (image, *image.sidecars)]
+    listed = data if isinstance(data, ImageFolder) else list_images(root_of(data))
+    items, judged = {image.item for image in images}, data
     if isinstance(data, ImageFolder):  # the RAW of a pair need not be decoded
-        data = select_items(data, [n for n, item in enumerate(data.items) if item in items])
-    home_of = dict(zip(judge.classifier.classes_.tolist(), classes[1:], strict=True))
-    by_position = {n: settled[item] for n, item in enumerate(data.items) if item in settled}
-    verdicts = judge.verdicts(data, extractor, progress, by_position)
-    return [
+        judged = select_items(data, [n for n, item in enumerate(data.items) if item in items])
+
+    classes = judge.classifier.classes_.tolist()
+    homes = distinct_names([FLAGGED, *map(str, classes)])
+    home_of = dict(zip(classes, homes[1:], strict=True))
+    by_position = {n: settled[item] for n, item in enumerate(judged.items) if item in settled}
+    verdicts = judge.verdicts(judged, extractor, progress, by_position)
+    due = [
         FLAGGED if verdict.is_unknown or not verdict.labels else home_of[verdict.labels[0]]
-        for item, verdict in zip(data.items, verdicts, strict=True)
+        for item, verdict in zip(judged.items, verdicts, strict=True)
         if item in items
     ]
+    spelling = {home: spelling_on_disk(folder, home) for home in set(due)}
+    named = zip(images, due, file_names([image.item for image in images]), strict=True)
+    photographs = [Photograph(image, spelling[home], name) for image, home, name in named]
 
+    with nullcontext() if dry_run else locked(folder):
+        survey = Survey(folder, originals, homes)
+        plan = Plan(photographs, survey)
+        if not dry_run:
+            (writer := Writer(survey, link)).carry_out(plan, homes, progress)
 
-def _photographs(sidecars: dict[Original, list[Original]], homes: list[str]) -> list[Photograph]:
-    names = file_names([image.item for image in sidecars])
-    return [
-        Photograph(image, home, name, [Sidecar(split(one.item)[1], one) for one in its])
-        for (image, its), home, name in zip(sidecars.items(), homes, names, strict=True)
-    ]
-
-
-def _remove_emptied(folder: Path, planned: Plan, classes: list[str]) -> None:
-    """Remove the folder of a class that is no more, once its last file has left."""
-    left = {copy.folder for copy in [*planned.surplus, *(s.was for s in planned.steps if s.was)]}
-    for name in left - {"", *classes}:
-        with suppress(OSError):
-            (folder / name).rmdir()
+    places = {original.item: folder / plan.places[original] for original in originals}
+    if not dry_run and writer.undated:
+        _warn(f"{folder} refused the dates of {writer.undated:,} copies, so they bear today's")
+    if plan.by_hand:
+        _warn(f"these were moved by hand in {folder}, and stay there: {some_of(plan.by_hand)}")
+    if unsorted := [item for item in listed.items if item not in places]:
+        _warn(f"{origin(data)} lacks these images, so they are not sorted: {some_of(unsorted)}")
+    ignored = [name for name in listed.ignored if name not in places]
+    places = {item: places[item] for item in data.items}
+    n_sidecars = len(originals) - len(places)
+    return SortResult(places, n_sidecars, ignored, plan.unexplained, survey.changed)
 
 
 def _warn(message: str) -> None:

@@ -3,7 +3,7 @@
 import errno
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +14,9 @@ from tqdm.auto import tqdm
 from nearclass.io.atomic import create_like, draft_of, naming
 from nearclass.io.relative_paths import relative_path
 from nearclass.photos.digests import file_digest
-from nearclass.photos.sorting.originals import Original
-from nearclass.photos.sorting.plan import Plan, Step
-from nearclass.photos.sorting.record import Entry, Log, stamp_of, target_of
-from nearclass.photos.sorting.survey import Contents
+from nearclass.photos.sorting.plan import Plan
+from nearclass.photos.sorting.record import File, Log, stamp_of, target_of
+from nearclass.photos.sorting.survey import Original, Survey
 
 _LOCK, _SOFT_LOCK = ".nearclass-sort.lock", ".nearclass-sort.busy"
 
@@ -42,54 +41,52 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Writer:
-    """Changes a sorted folder whose lock is held.
+    """Changes a sorted folder whose lock is held, and counts the copies that stay `undated`."""
 
-    Attributes:
-        undated: How many copies could not be given their originals' dates.
-    """
-
-    def __init__(self, folder: Path, contents: Contents, link: bool) -> None:
-        self._folder, self._link, self.undated = folder, link, 0
-        for draft in contents.drafts:  # first, as the disk may be full of them
+    def __init__(self, survey: Survey, link: bool) -> None:
+        self._folder, self._link, self.undated = survey.folder, link, 0
+        for draft in survey.drafts:  # first, as the disk may be full of them
             draft.unlink(missing_ok=True)
-        self._log = Log(folder, contents.entries.values())
-        for entry in contents.entries.values():
-            path = folder / entry.place
-            if entry.is_link and entry.placed_by and (target := path.readlink()).is_absolute():
-                self._write_link(path, target, over_link=True)  # the first release made it
+        self._log = Log(survey.folder, survey.files)
+        for file in survey.files.values():
+            if file.is_link and file.placed_by and not file.target:  # the first release's: absolute
+                path = survey.folder / file.place
+                _write_link(path, path.readlink(), over_link=True)
 
-    def carry_out(self, plan: Plan, progress: bool) -> None:
+    def carry_out(self, plan: Plan, homes: Collection[str], progress: bool) -> None:
+        """Take the steps, and remove any emptied folder that is not among the classes' `homes`."""
         for copy, kept in plan.surplus.items():
             self._remove(copy, kept)
         for step in tqdm(plan.steps, "sorting", disable=not progress):
-            self._take(step)
+            self._make(*step)
         self._log.compact()
+        left = [*plan.surplus, *(was for _, was, _ in plan.steps if was)]
+        for name in {copy.folder for copy in left} - {"", *homes}:
+            with suppress(OSError):
+                (self._folder / name).rmdir()
 
-    def _take(self, step: Step) -> None:
-        was, original, path = step.was, step.original, self._folder / step.entry.place
-        entry = replace(step.entry, is_link=self._link, stamp=None)
+    def _make(self, file: File, was: File | None, original: Original | None) -> None:
+        """Make `file` from the one that `was` there, or else from the `original`."""
+        path, file = self._folder / file.place, replace(file, is_link=self._link)
         if was:
-            entry = replace(entry, is_link=was.is_link, target=was.target, stamp=was.stamp)
-        self._log.add(entry)
-        if was and was.place != entry.place:
-            entry = self._move(was, entry)
-        if original and entry.is_link and self._link:
-            self._write_link(path, original.path, over_link=was is not None)
-            entry = replace(entry, target=target_of(path))
+            file = replace(file, is_link=was.is_link, target=was.target, stamp=was.stamp)
+        self._log.add(file)
+        if was and was.place != file.place:
+            old = self._folder / was.place
+            is_as_surveyed = not was.is_link and stamp_of(old) == was.stamp
+            path.parent.mkdir(exist_ok=True)
+            _rename(old, path)
+            self._log.forget(was.place)
+            file = replace(file, stamp=stamp_of(path) if is_as_surveyed else None)
+        if original and file.is_link and self._link:
+            _write_link(path, original.path, over_link=was is not None)
+            file = replace(file, target=target_of(path))
         elif original and (was is None or was.is_link):
             self._write_copy(path, original, over_link=was is not None)
-            entry = replace(entry, is_link=False, target=None, stamp=stamp_of(path))
-        self._log.add(entry)
+            file = replace(file, is_link=False, target=None, stamp=stamp_of(path))
+        self._log.add(file)
 
-    def _move(self, was: Entry, entry: Entry) -> Entry:
-        old, new = self._folder / was.place, self._folder / entry.place
-        is_as_surveyed = not was.is_link and stamp_of(old) == was.stamp
-        new.parent.mkdir(exist_ok=True)
-        _rename(old, new)
-        self._log.forget(was.place)
-        return replace(entry, stamp=stamp_of(new) if is_as_surveyed else None)
-
-    def _remove(self, copy: Entry, kept: Entry) -> None:
+    def _remove(self, copy: File, kept: File) -> None:
         """Nothing else removes a photograph, so this takes neither name nor record on trust."""
         path, other = self._folder / copy.place, self._folder / kept.place
         if os.path.samestat(path.lstat(), other.lstat()):
@@ -114,14 +111,15 @@ class Writer:
                 self.undated += 1
             _publish(draft, path, over_link)
 
-    def _write_link(self, path: Path, target: Path, over_link: bool) -> None:
-        way = relative_path(target, path.parent)
-        if over_link and path.is_symlink() and path.readlink() == Path(way):
-            return
-        with draft_of(path) as draft, naming(path):
-            (draft if over_link else path).symlink_to(way)
-            if over_link:
-                _publish(draft, path, over_link)
+
+def _write_link(path: Path, target: Path, over_link: bool) -> None:
+    way = relative_path(target, path.parent)
+    if over_link and path.is_symlink() and path.readlink() == Path(way):
+        return
+    with draft_of(path) as draft, naming(path):
+        (draft if over_link else path).symlink_to(way)
+        if over_link:
+            _publish(draft, path, over_link)
 
 
 def _publish(draft: Path, path: Path, over_link: bool) -> None:

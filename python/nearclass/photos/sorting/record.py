@@ -1,7 +1,6 @@
 """What is known of each file in a sorted folder, kept there as a write-ahead log."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -9,34 +8,23 @@ from typing import Any, Literal
 from nearclass.io.atomic import atomic_write, naming
 
 _NAME = ".nearclass-sort.jsonl"
-_RELEASED_NAME = ".nearclass-sort.json"  # one object, from each place to an absolute path
+_FIRST_NAME = ".nearclass-sort.json"  # the first release's: from each place to an absolute path
 _HEADER = {"format": 2}
 
 
 @dataclass(eq=False)
-class Entry:
-    """A file in the sorted folder.
+class File:
+    """A file in the sorted folder, and its line in the record."""
 
-    Attributes:
-        place: Its path below that folder.
-        digest: Of its content, or of what it links to.
-        placed_by: None if it was found there, and may be the work of either.
-        target: A link's text, by which it is known when it has been moved.
-        item: Its original's path below the images' folder.
-        owner: For a sidecar, its photograph's digest.
-        edit_of: For a copy that was moved by hand and edited, the digest that it had.
-        stamp, original_stamp: While a file has this stamp, it has this digest.
-    """
-
-    place: str
-    digest: str | None = None
-    placed_by: Literal["sort", "hand"] | None = None
+    place: str  # its path below that folder
+    digest: str | None = None  # of its content, or of what it links to
+    placed_by: Literal["sort", "hand"] | None = None  # None may be the work of either
     is_link: bool = False
-    target: str | None = None
-    item: str | None = None
-    owner: str | None = None
-    edit_of: str | None = None
-    stamp: str | None = None
+    target: str | None = None  # a link's text, by which it is known when it has been moved
+    item: str | None = None  # its original's path below the images' folder
+    owner: str | None = None  # a sidecar's photograph's digest
+    edit_of: str | None = None  # the earlier digest of a copy that was moved by hand and edited
+    stamp: str | None = None  # while a file has either stamp, it has this digest
     original_stamp: str | None = None
 
     @property
@@ -63,13 +51,13 @@ def target_of(link: Path) -> str | None:
     return None if (target := link.readlink()).is_absolute() else target.as_posix()
 
 
-def read_record(folder: Path) -> dict[str, Entry]:
-    """Return the entries by place. They are claims: the files may have gone or changed."""
-    entries: dict[str, Entry] = {}
+def read_record(folder: Path) -> dict[str, File]:
+    """Return the files by place. These are claims: the files may have gone or changed."""
+    files: dict[str, File] = {}
     try:
-        if (path := folder / _RELEASED_NAME).exists():
+        if (path := folder / _FIRST_NAME).exists():
             places = json.loads(path.read_bytes()).keys()
-            entries = {place: Entry(place, placed_by="sort") for place in places}
+            files = {place: File(place, placed_by="sort") for place in places}
         if (path := folder / _NAME).exists():
             # What follows the last newline was cut short, so it was never acted on.
             header, *lines = map(json.loads, path.read_bytes().split(b"\n")[:-1])
@@ -77,41 +65,40 @@ def read_record(folder: Path) -> dict[str, Entry]:
                 raise ValueError(header)
             for line in lines:
                 if "gone" in line:
-                    entries.pop(line["gone"], None)
+                    files.pop(line["gone"], None)
                 else:
-                    entries[line["place"]] = Entry(**line)
+                    files[line["place"]] = File(**line)
     except (ValueError, TypeError, KeyError, AttributeError):
         raise ValueError(
             f"{path} is damaged, or from a newer nearclass: delete it, or sort into a new folder"
         ) from None
-    return entries
+    return files
 
 
 class Log:
     """Starts the record afresh, and then adds each change to it at once."""
 
-    def __init__(self, folder: Path, entries: Iterable[Entry]) -> None:
-        self._path = folder / _NAME
-        self._entries = {entry.place: entry for entry in entries}
+    def __init__(self, folder: Path, files: dict[str, File]) -> None:
+        self._path, self._files = folder / _NAME, dict(files)
         self.compact()
-        (folder / _RELEASED_NAME).unlink(missing_ok=True)
+        (folder / _FIRST_NAME).unlink(missing_ok=True)
 
-    def add(self, entry: Entry) -> None:
-        if entry.place not in self._entries or vars(self._entries[entry.place]) != vars(entry):
-            self._append(vars(entry))
-            self._entries[entry.place] = entry
+    def add(self, file: File) -> None:
+        if file.place not in self._files or vars(self._files[file.place]) != vars(file):
+            self._append(vars(file))
+            self._files[file.place] = file
 
     def forget(self, place: str) -> None:
         self._append({"gone": place})
-        del self._entries[place]
+        del self._files[place]
 
     def compact(self) -> None:
-        with atomic_write(self._path) as file:
-            file.writelines(map(_line, [_HEADER, *map(vars, self._entries.values())]))
+        with atomic_write(self._path) as log:
+            log.writelines(map(_line, [_HEADER, *map(vars, self._files.values())]))
 
     def _append(self, fields: dict[str, Any]) -> None:
-        with naming(self._path), self._path.open("ab") as file:
-            file.write(_line(fields))
+        with naming(self._path), self._path.open("ab") as log:
+            log.write(_line(fields))
 
 
 def _line(fields: dict[str, Any]) -> bytes:

@@ -1,68 +1,73 @@
-"""What a sorted folder really holds, and who put each file there."""
+"""What there is: the files to sort, and what the sorted folder holds and who put it there."""
 
 import os
+import unicodedata
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+from tqdm.auto import tqdm
 
 from nearclass.io.atomic import DRAFTS
 from nearclass.io.file_names import folded
 from nearclass.io.folders import SYSTEM_LITTER
+from nearclass.io.item_names import Data, origin, root_of
 from nearclass.io.relative_paths import relative_path
-from nearclass.photos.digests import digest_if_readable
-from nearclass.photos.sorting.originals import Original
-from nearclass.photos.sorting.record import Entry, read_record, stamp_of, target_of
-from nearclass.photos.sorting.sidecars import owners
+from nearclass.photos.digests import check_images, digest_if_readable, file_digest
+from nearclass.photos.sorting.names import may_be_sidecar, owners
+from nearclass.photos.sorting.record import File, read_record, stamp_of, target_of
 
 
-@dataclass(frozen=True)
-class Contents:
-    """The files by place, the places of all else that has a name, and the drafts of killed runs.
+@dataclass(frozen=True, eq=False)
+class Original:
+    """A file to sort. Its `path` leads through no link."""
 
-    `changed` are links that a person moved or gave a sidecar, and that now show other content.
-    """
-
-    entries: dict[str, Entry]
-    others: list[str]
-    drafts: list[Path]
-    changed: list[str]
+    item: str
+    path: Path
+    digest: str
+    stamp: str
+    sidecars: list["Original"] = field(default_factory=list)
 
 
-def survey(folder: Path, originals: list[Original], homes: Collection[str]) -> Contents:
-    """Compare the folder with its record. Only files that are new or have changed are read."""
-    contents, links = Contents({}, [], [], []), {}
-    # A photograph in a recycle bin was deleted, not moved.
-    for place, found in _walk(folder, "", SYSTEM_LITTER - set(map(str.lower, homes))):
-        if fnmatchcase(found.name, DRAFTS):
-            contents.drafts.append(folder / place)
-        elif not found.name.startswith(".") and (found.is_symlink() or found.is_file()):
-            links[place] = found.is_symlink()
-        else:
-            contents.others.append(place)
-    history = _History(folder, links)
-    digests = _Digests(folder, originals, history.recorded.values())
-    relinked = {}
-    for place, is_link in links.items():
-        target = target_of(folder / place) if is_link else None
-        before = history.at(place, target)
-        now = digests.of_link(place, before) if is_link else digests.of_file(place, before)
-        contents.entries[place] = history.explained(replace(now, target=target), before)
-        if is_link and before and before.digest not in (now.digest, None):
-            relinked[place] = before
-    _attach_sidecars(contents.entries, history.recorded, relinked)
-    edited = {entry.owner for entry in contents.entries.values() if not entry.is_ours}
-    contents.changed.extend(
-        place for place, old in relinked.items() if old.placed_by == "hand" or old.digest in edited
-    )
-    return contents
+def read_originals(data: Data, folder: Path, progress: bool) -> list[Original]:
+    """Return the photographs, unless sorting into `folder` could disturb the files."""
+    if not data.paths:
+        raise ValueError(f"{origin(data)} holds only features: give the folder of images")
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file: name the folder to sort into")
+    inside = folder.resolve()
+    if len(data.paths) > 1 and inside.is_relative_to(root_of(data).resolve()):  # not one named file
+        raise ValueError(f"{folder} is inside {root_of(data)}: sort into a folder beside it")
+    parents = {parent: parent.resolve() for parent in {path.parent for path in data.paths}}
+    known = {file.original_stamp: file.digest for file in read_record(folder).values()}
+
+    def read(path: Path, item: str) -> Original:
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(inside) or parents[path.parent].is_relative_to(inside):
+            raise ValueError(f"{path} is already inside {folder}: sort into another folder")
+        if not (real.is_file() and os.access(real, os.R_OK)):
+            remedy = "mend its permissions, or take it out of the folder"
+            raise ValueError(f"{path} cannot be read: {remedy}")
+        stamp = stamp_of(real, is_original=True)
+        return Original(item, real, known.get(stamp) or file_digest(real), stamp)
+
+    listed = tqdm(data.paths, "reading", disable=not progress)
+    images = {p.as_posix(): read(p, item) for p, item in zip(listed, data.items, strict=True)}
+    check_images(data, lambda path: images[path.as_posix()].digest)
+    beside = (path for parent in parents for path in parent.iterdir() if may_be_sidecar(path.name))
+    names = {*images, *(path.as_posix() for path in beside if path.is_file())}
+    for name, owner in sorted(owners(names).items()):
+        if photograph := images.get(owner):
+            path = Path(name)
+            item = PurePosixPath(photograph.item).with_name(unicodedata.normalize("NFC", path.name))
+            photograph.sidecars.append(images.pop(name, None) or read(path, str(item)))
+    return list(images.values())
 
 
 def spelling_on_disk(folder: Path, home: str) -> str:
     """Return the name under which a class's folder is listed: `Glass` may answer to `glass`."""
-    path = folder / home
-    if not os.path.lexists(path):
+    if not os.path.lexists(path := folder / home):
         return home
     with os.scandir(folder) as listing:
         real = [found.name for found in listing if found.is_dir(follow_symlinks=False)]
@@ -73,32 +78,73 @@ def spelling_on_disk(folder: Path, home: str) -> str:
     raise ValueError(f"{path} is a file or a link, where a class's folder must go")
 
 
-class _History:
-    """What the record says of the files that were found."""
+class Survey:
+    """A sorted folder, compared with its record. Only files that are new or changed are read.
 
-    def __init__(self, folder: Path, places: Collection[str]) -> None:
-        self.recorded = read_record(folder)
-        unlisted = [entry for place, entry in self.recorded.items() if place not in places]
-        self._respelt = {folded(e.place): e for e in unlisted if os.path.lexists(folder / e.place)}
-        self._gone = {(e.digest, name): e for e in unlisted for name in (e.name, None)}
-        self._gone_names = {entry.name: entry.digest for entry in unlisted}
-        self._gone_links = {entry.target: entry for entry in unlisted if entry.target}
-        self._digests = {entry.digest for entry in self.recorded.values()} - {None}
+    Attributes:
+        files: By place.
+        taken: The places of all that has a name, be it a file or not.
+        drafts: What killed runs have left.
+        changed: Links that a person moved or gave a sidecar, and that now show other content.
+    """
 
-    def at(self, place: str, target: str | None) -> Entry | None:
-        entry = self.recorded.get(place) or self._respelt.get(folded(place))
-        if entry is None and target in self._gone_links:
-            return replace(self._gone_links[target], placed_by="hand", owner=None)
-        return entry
+    def __init__(self, folder: Path, originals: list[Original], homes: Collection[str]) -> None:
+        # A photograph in a recycle bin was deleted, not moved.
+        listing = dict(_walk(folder, "", SYSTEM_LITTER - set(map(str.lower, homes))))
+        self.folder, self._originals, self.taken = folder, originals, list(listing)
+        self.drafts = [folder / place for place in listing if PurePosixPath(place).match(DRAFTS)]
+        shown = {place: found for place, found in listing.items() if not found.name.startswith(".")}
+        is_link = {p: f.is_symlink() for p, f in shown.items() if f.is_symlink() or f.is_file()}
 
-    def explained(self, now: Entry, before: Entry | None) -> Entry:
+        self._recorded = read_record(folder)
+        self._digests = {file.digest for file in self._recorded.values()} - {None}
+        self._by_stamp = {file.original_stamp: file.digest for file in self._recorded.values()}
+        self._by_stamp |= {original.stamp: original.digest for original in originals}
+        gone = [file for place, file in self._recorded.items() if place not in is_link]
+        self._respelt = {folded(f.place): f for f in gone if os.path.lexists(folder / f.place)}
+        self._gone = {(file.digest, name): file for file in gone for name in (file.name, None)}
+        self._gone_names = {file.name: file.digest for file in gone}
+        self._gone_links = {file.target: file for file in gone if file.target}
+
+        self._relinked: dict[str, File] = {}  # what links were, that now show other content
+        self.files = {place: self._examine(place, is_link[place]) for place in is_link}
+        self._attach_sidecars()
+        edited = {file.owner for file in self.files.values() if not file.is_ours}
+        self.changed = [
+            p
+            for p, old in self._relinked.items()
+            if old.placed_by == "hand" or old.digest in edited
+        ]
+
+    def _examine(self, place: str, is_link: bool) -> File:
+        """Find a file's content, without reading it if its stamp is known."""
+        path = self.folder / place
+        now = File(place, is_link=is_link, target=target_of(path) if is_link else None)
+        before = self._recorded.get(place) or self._respelt.get(folded(place))
+        if before is None and now.target in self._gone_links:
+            before = replace(self._gone_links[now.target], placed_by="hand", owner=None)
+        if not is_link:
+            now.stamp = stamp_of(path)
+            known = before.digest if before and before.stamp == now.stamp else None
+            now.digest = known or digest_if_readable(path)
+        elif os.path.isfile(path):  # noqa: PTH113 (never raises)
+            stamp = stamp_of(path.resolve(), is_original=True)
+            now.digest = self._by_stamp.get(stamp) or digest_if_readable(path)
+            now.original_stamp = now.digest and stamp
+        else:
+            now.digest = (before and before.digest) or self._once_at(path)
+        return self._explained(now, before)
+
+    def _explained(self, now: File, before: File | None) -> File:
         """Add who put a file there, and what it is a copy of."""
         if before and before.digest in (now.digest, None):  # the first record had no digests
-            now = replace(now, original_stamp=now.original_stamp or before.original_stamp)
+            now.original_stamp = now.original_stamp or before.original_stamp
             past = ("placed_by", "item", "owner", "edit_of")
             return replace(now, **{name: getattr(before, name) for name in past})
-        if before and before.is_link and now.is_link and before.placed_by:
-            return replace(now, placed_by="sort", item=before.item)  # another card is in the slot
+        if before and now.is_link:
+            self._relinked[now.place] = before
+            if before.is_link and before.placed_by:  # another card is in the slot
+                return replace(now, placed_by="sort", item=before.item)
         for key in ((now.digest, now.name), (None, now.name), (now.digest, None)):
             if key != (None, None) and (gone := self._gone.get(key)):
                 return replace(now, placed_by="hand", item=gone.item)
@@ -109,27 +155,17 @@ class _History:
             return replace(now, owner=before.owner, edit_of=moved)
         return replace(now, edit_of=self._gone_names.get(now.name))
 
-
-class _Digests:
-    """Finds the content of the files in a sorted folder, without reading them if it can."""
-
-    def __init__(self, folder: Path, originals: list[Original], known: Collection[Entry]) -> None:
-        self._folder, self._originals = folder, originals
-        self._by_stamp = {entry.original_stamp: entry.digest for entry in known}
-        self._by_stamp |= {original.stamp: original.digest for original in originals}
-
-    def of_file(self, place: str, before: Entry | None) -> Entry:
-        stamp = stamp_of(self._folder / place)
-        known = before.digest if before and before.stamp == stamp else None
-        return Entry(place, known or digest_if_readable(self._folder / place), stamp=stamp)
-
-    def of_link(self, place: str, before: Entry | None) -> Entry:
-        link = self._folder / place
-        if not os.path.isfile(link):  # noqa: PTH113 (never raises)
-            return Entry(place, (before and before.digest) or self._once_at(link), is_link=True)
-        stamp = stamp_of(link.resolve(), is_original=True)
-        digest = self._by_stamp.get(stamp) or digest_if_readable(link)
-        return Entry(place, digest, is_link=True, original_stamp=digest and stamp)
+    def _attach_sidecars(self) -> None:
+        """A sidecar belongs to the image beside it, unless it was made for one that has left."""
+        files, past = self.files, self._recorded | self._relinked
+        present = {file.digest for file in files.values()} - {None}
+        for place, image in (owners(self._recorded | files) | owners(files)).items():
+            if not (sidecar := files.get(place)) or (sidecar.is_ours and sidecar.owner in present):
+                continue
+            if image not in files or (image in self._relinked and not sidecar.placed_by):
+                sidecar.owner = sidecar.owner or past[image].digest
+            else:
+                sidecar.owner = files[image].digest
 
     def _once_at(self, link: Path) -> str | None:
         """Return the original that a broken link led to, before it or the project was moved."""
@@ -139,30 +175,14 @@ class _Digests:
     @cached_property
     def _by_way(self) -> dict[tuple[str, ...], str]:
         """The originals, by their paths below the folder that they share with the sorted one."""
-        ways = ((Path(relative_path(o.path, self._folder)), o.digest) for o in self._originals)
+        ways = ((Path(relative_path(o.path, self.folder)), o.digest) for o in self._originals)
         return {way.parts[way.parts.count("..") :]: digest for way, digest in ways}
-
-
-def _attach_sidecars(
-    entries: dict[str, Entry], recorded: dict[str, Entry], relinked: dict[str, Entry]
-) -> None:
-    """A sidecar belongs to the image beside it, unless it was made for one that has left."""
-    present = {entry.digest for entry in entries.values()} - {None}
-    for place, image in (owners(recorded | entries) | owners(entries)).items():
-        if not (sidecar := entries.get(place)) or (sidecar.is_ours and sidecar.owner in present):
-            continue
-        if image not in entries or (image in relinked and not sidecar.placed_by):
-            sidecar.owner = sidecar.owner or (relinked.get(image) or recorded[image]).digest
-        else:
-            sidecar.owner = entries[image].digest
 
 
 def _walk(root: Path, prefix: str, bins: Collection[str]) -> Iterator[tuple[str, os.DirEntry[str]]]:
     if not os.access(root / prefix, os.R_OK):  # not there yet, or such as lost+found
         return
-    with os.scandir(root / prefix) as listing:
-        everything = sorted(listing, key=lambda found: found.name)
-    for found in everything:
+    for found in sorted(os.scandir(root / prefix), key=lambda found: found.name):
         yield prefix + found.name, found
         is_shown = not found.name.startswith(".") and found.name.lower() not in bins
         if is_shown and found.is_dir(follow_symlinks=False):
