@@ -1,14 +1,22 @@
 """The page on which a person labels: live, so that the model learns, or as one file."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nearclass.io.atomic import AnyPath
+import numpy as np
+
+from nearclass.engine.pool import Pool
+from nearclass.evaluation.pages import thumbnail_urls
+from nearclass.features import Extraction
+from nearclass.io.atomic import AnyPath, any_private, write_text
+from nearclass.io.item_names import Data
 from nearclass.photos.data import open_data, refuse_inputs
 from nearclass.photos.inputs import Model
-from nearclass.photos.reviewing.page import write_page
+from nearclass.photos.pieces import map_pieces
+from nearclass.photos.reviewing.galleries import Collection, Galleries
 from nearclass.photos.reviewing.server import serve
 from nearclass.photos.reviewing.sitting import Sitting
 
@@ -33,6 +41,7 @@ def review(
         port: On 127.0.0.1. By default it is any free one.
         browser: Whether to open one.
         say: Is given the page's address.
+        progress: Whether to show progress bars.
     """
     parts = Model.of(model)
     data = open_data(images, parts.classifier)
@@ -43,5 +52,30 @@ def review(
     elif audit:
         raise ValueError("only a live review can audit: for a table, see `suggest --random`")
     else:
-        refuse_inputs(Path(path), data)
-        write_page(parts, data, Path(path), progress)
+        _write_page(parts, data, Path(path), progress)
+
+
+def _write_page(model: Model, data: Data, path: Path, progress: bool) -> None:
+    """As one file, the page holds every gallery and picture, and saves a table."""
+    refuse_inputs(path, data)
+    classifier = model.classifier
+    pieces = list(map_pieces(_pool, classifier, data, classifier, model.extractor, progress))
+    problems = {position: why for _, piece in pieces for position, why in piece.items()}
+    collection = Collection(data, problems, (pool for pool, _ in pieces if pool))
+    galleries = Galleries(collection, classifier)
+    state = galleries.overview()
+    content = {
+        "state": state,
+        "galleries": {kind: galleries.gallery(kind) for kind in state["sizes"]},
+        "byClass": [galleries.gallery("class", name) for name, _ in state["classes"]],
+        "cards": galleries.describe(np.arange(len(collection.items))),
+    }
+    # The browser keeps unsaved work under this key, and offers it only to the same review.
+    content["key"] = hashlib.sha256(ascii(content).encode()).hexdigest()
+    scale = model.extractor.scale_ if model.extractor else None
+    content["pictures"] = thumbnail_urls(collection.paths, scale, progress)
+    write_text(path, collection.page(file=content), private=any_private(data.paths))
+
+
+def _pool(classifier: Any, piece: Extraction) -> tuple[Pool | None, dict[int, str]]:
+    return Pool.of(classifier, piece.features) if len(piece.usable) else None, piece.problems

@@ -49,8 +49,13 @@ class PageAudit:
         """Say what `sort --accuracy` would, and how many more answers to offer."""
         y = np.full(len(self._order), None)
         y[run] = [galleries.audit[row] for row in run.tolist()]
+        model, pool = galleries.model, galleries.collection.pool
+        if self.predictions is None:
+            given = (pool.given(model, np.arange(len(y)), exactly) for exactly in (True, False))
+            self.predictions = Predictions(*galleries.guesses, *(c != UNLABELLED for c in given))
         try:
-            sample = RandomSample.checked(galleries.model.classes_, self._predictions(galleries), y)
+            predictions = self.predictions.with_answers(galleries.taught, model.classes_)
+            sample = RandomSample.checked(model.classes_, predictions, y)
         except ValueError as refusal:
             return {"text": f"This audit is not valid: {refusal}.", "isVoid": True}
         certificate = Certificate.of(sample, _ACCURACY, LEVEL)
@@ -72,10 +77,3 @@ class PageAudit:
 
     def _run(self, galleries: Galleries) -> Ints:
         return answered_run(self._order, galleries.audit, galleries.taught)
-
-    def _predictions(self, galleries: Galleries) -> Predictions:
-        if self.predictions is None:
-            pool, rows = galleries.collection.pool, np.arange(len(self._order))
-            given = (pool.given(galleries.model, rows, exactly) for exactly in (True, False))
-            self.predictions = Predictions(*galleries.guesses, *(c != UNLABELLED for c in given))
-        return self.predictions.with_answers(galleries.taught, galleries.model.classes_)

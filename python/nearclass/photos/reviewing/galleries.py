@@ -4,73 +4,58 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import chunks
 from nearclass.engine.accuracy import likely_range
+from nearclass.engine.copies import group_copies
 from nearclass.engine.learner import count_labels
 from nearclass.engine.pool import Pool
 from nearclass.engine.queries import CANDIDATES
+from nearclass.evaluation.pages import render
 from nearclass.io.csv_output import as_read_back, as_written
 from nearclass.io.item_names import Data, origin
 from nearclass.photos.answers import NO_CLASS
-from nearclass.photos.reviewing.cards import FARTHEST, MOST_CLUSTERED, alike_groups, burst_numbers
+from nearclass.photos.digests import check_images, found_images
 from nearclass.search import knn
 
 Card = list[int]  # the rows of a burst or a set of copies
 
 _GLANCE = 2000  # the items from which a larger collection's totals are estimated
-_MOST_ALIKE = 300
+_MOST_ALIKE, _MOST_CLUSTERED, _LEAST_GROUP = 300, 2000, 3
+_FARTHEST = 0.7  # cosine distance within a group of alike items
 _ANSWERS_PER_DRAW = 50  # with the same candidates, the queue changes only for a reason
 
 
-@dataclass(frozen=True, eq=False)
 class Collection:
     """The usable items, which go by their rows, and the names and problems of the others."""
 
-    title: str
-    items: list[str]
-    paths: list[Path] | None
-    unusable: list[tuple[str, str]]
-    pool: Pool
-    bursts: Ints
-
-    @classmethod
-    def of(cls, data: Data, problems: Mapping[int, str], pools: Iterable[Pool]) -> "Collection":
+    def __init__(self, data: Data, problems: Mapping[int, str], pools: Iterable[Pool]) -> None:
+        check_images(data)
+        found_images(data, "have no picture on the page")
         if not (usable := [n for n in range(len(data.items)) if n not in problems]):
             raise ValueError(f"{origin(data)} has no usable image")
-        pool = Pool.joined(pools)
-        return cls(
-            as_written(Path(origin(data)).absolute().name),
-            [data.items[n] for n in usable],
-            data.paths and [data.paths[n] for n in usable],
-            [(as_read_back(data.items[n]), as_written(why)) for n, why in problems.items()],
-            pool,
-            burst_numbers(pool.inputs.points, pool.inputs.priors.shape[1]),
-        )
+        self._title = as_written(Path(origin(data)).absolute().name)
+        self.items = [data.items[n] for n in usable]
+        self.paths = [data.paths[n] for n in usable] if data.paths else []
+        self.unusable = [(as_read_back(data.items[n]), as_written(p)) for n, p in problems.items()]
+        self.shuffled = np.random.default_rng(0).permutation(len(usable))
+        self.pool = Pool.joined(pools)
+        self.bursts = np.arange(len(usable))  # one number for a burst, or a set of copies
+        points, n_classes = self.pool.inputs.points, self.pool.inputs.priors.shape[1]
+        if points.shape[1]:
+            for part in chunks(len(points)):  # a stretch at a time, as a burst's files lie together
+                self.bursts[part] = part.start + group_copies(points[part], n_classes, True)
 
-    @cached_property
-    def shuffled(self) -> Ints:
-        return np.random.default_rng(0).permutation(len(self.items))
-
-    def burst_of(self, row: int) -> Ints:
-        order, numbers = self._by_burst
-        return order[slice(*np.searchsorted(numbers, self.bursts[row] + np.arange(2)))]
-
-    @cached_property
-    def _by_burst(self) -> tuple[Ints, Ints]:
-        order = np.argsort(self.bursts, kind="stable")
-        return order, self.bursts[order]
-
-
-class Guesses(NamedTuple):
-    codes: Ints
-    confidences: Floats
+    def page(self, **data: Any) -> str:
+        data["hasPictures"] = bool(self.paths)
+        return render("review.html", __package__, title=self._title, data=data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,35 +69,34 @@ class Galleries:
     model: Any
     taught: Mapping[int, Any] = field(default_factory=dict)
     audit: Mapping[int, Any] = field(default_factory=dict)
-    latest_first: Ints = field(default_factory=lambda: np.arange(0))
+    answers: Mapping[int, Any] = field(default_factory=dict)  # of both kinds, the latest first
     new_rows: Ints = field(default_factory=lambda: np.arange(0))
 
     def overview(self) -> dict[str, Any]:
         """Return the classes, the galleries' sizes and the estimate of accuracy."""
         model, pool, n_items = self.model, self.collection.pool, len(self.collection.items)
         rows = np.sort(self.collection.shuffled[:_GLANCE])
-        guesses, free = self._guesses_at(rows), rows[self._are_free(rows)]
-        counts = np.bincount(self._codes(rows, guesses.codes), minlength=len(self._classes) + 1)
-        sizes = {"unsure": len(free)}
-        if Can.FLAG_UNKNOWN in kind_of(model).can:
+        (codes, confidences), free = self._guesses_at(rows), rows[self._are_free(rows)]
+        counts = np.bincount(self._codes(rows, codes), minlength=len(self._classes))
+        sizes, can = {"unsure": len(free)}, kind_of(model).can
+        if Can.FLAG_UNKNOWN in can:
             sizes["unknown"] = pool.unknown(model, free).sum()
         if is_adapted(model):
             sizes["changed"] = (pool.unadapted(model, free) != UNLABELLED).sum()
         sizes = {kind: round(size * n_items / len(rows)) for kind, size in sizes.items()}
         counts = (counts * n_items / len(rows)).round().astype(int).tolist()
-        estimate, n_labels = float(guesses.confidences.mean()), count_labels(model)
+        estimate, n_labels = float(confidences.mean()), count_labels(model)
         return {
             "nItems": n_items,
             "isEstimate": n_items > len(rows),
             "classes": list(zip(self._classes, counts, strict=False)),
             "sizes": sizes | ({"new": len(self.new_rows)} if len(self.new_rows) else {}),
             "accuracy": [estimate, *likely_range(estimate, n_labels)],
+            "nAnswers": len(self.answers),
             "nLabels": n_labels,
             "nOfNoClass": len(self._of_no_class),
             "isAdapted": is_adapted(model),
-            "probablyHurt": Can.CHECK in kind_of(model).can
-            and is_adapted(model)
-            and model.check_.probably_hurt,
+            "probablyHurt": Can.CHECK in can and is_adapted(model) and model.check_.probably_hurt,
             "unusable": self.collection.unusable,
         }
 
@@ -120,73 +104,72 @@ class Galleries:
         """Return the cards in groups, of which each starts a page."""
         model, pool = self.model, self.collection.pool
         if kind == "answers":
-            return [self._cards(self.latest_first)]
+            return [self._cards(np.fromiter(self.answers, np.int64))]
         if kind == "like":
             rows = np.argsort(-(pool.inputs.points @ pool.inputs.points[of]), kind="stable")
             rows = rows[self._are_free(rows) & (rows != of)][:_MOST_ALIKE]
             return [self._cards(np.append(of, rows))]
-        rows = np.argsort(self.guesses.confidences, kind="stable")
+        codes, confidences = self.guesses
+        rows = np.argsort(confidences, kind="stable")
         is_free = self._are_free(rows)
         free, rows = rows[is_free], np.append(rows[is_free], rows[~is_free])
         if kind == "class" and of in self._classes:
-            codes = self._codes(rows, self.guesses.codes[rows])
-            return [self._cards(rows[codes == self._classes.index(of)])]
+            return [self._cards(rows[self._codes(rows, codes[rows]) == self._classes.index(of)])]
         if kind == "new":
             return [self._cards(rows[np.isin(rows, self.new_rows)])]
         if kind == "changed":
             return [self._cards(free[pool.unadapted(model, free) != UNLABELLED])]
         if kind == "unknown":
-            cards = self._cards(free[pool.unknown(model, free)])
-            groups, rest = alike_groups(pool.inputs.points[[c[0] for c in cards[:MOST_CLUSTERED]]])
-            others = [cards[n] for n in rest] + cards[MOST_CLUSTERED:]
-            return [*([cards[n] for n in group] for group in groups), others]
+            return _in_groups(self._cards(free[pool.unknown(model, free)]), pool.inputs.points)
         if kind == "unsure":
             return [self._cards(free)]
         raise ValueError(f"there is no gallery {of or kind!r}")
 
     def queue(self, n: int, asked: Ints) -> list[Card]:
         """Return the `n` cards that teach most, after those rows that are being `asked` about."""
-        model, collection, pool = self.model, self.collection, self.collection.pool
-        shuffled = np.roll(collection.shuffled, len(self.taught) // _ANSWERS_PER_DRAW * CANDIDATES)
+        model, pool, bursts = self.model, self.collection.pool, self.collection.bursts
+        n_draws = len(self.taught) // _ANSWERS_PER_DRAW
+        shuffled = np.roll(self.collection.shuffled, n_draws * CANDIDATES)
         rows = asked = asked[self._are_free(asked)]
         for part in chunks(len(shuffled), most=CANDIDATES):
             more = shuffled[part][self._are_free(shuffled[part])]
             more = more[(pool.given(model, more) == UNLABELLED) & ~pool.strays(model, more)]
-            rows = np.append(rows, more[~np.isin(collection.bursts[more], collection.bursts[rows])])
+            rows = np.append(rows, more[~np.isin(bursts[more], bursts[rows])])
             if len(rows) >= len(asked) + max(n, CANDIDATES // 2):
                 break
         rest = rows[len(asked) :]
-        rest = rest[np.unique(collection.bursts[rest], return_index=True)[1]]
+        rest = rest[np.unique(bursts[rest], return_index=True)[1]]
         is_idle = self._are_like_no_class(rest)
         rows = np.append(asked, rest if is_idle.all() else rest[~is_idle])
         if len(rows) == len(asked):
             return []
         chosen = rows[model._most_informative(pool.inputs_at(model, rows), n, len(asked))]
-        return [b[self._are_free(b)].tolist() for b in map(collection.burst_of, chosen)]
+        cards = (np.flatnonzero(bursts == burst) for burst in bursts[chosen])
+        return [card[self._are_free(card)].tolist() for card in cards]
 
     def describe(self, rows: Ints, is_blind: bool = False) -> list[dict[str, Any]]:
         """The model's guess for an audit's item never reaches the page."""
         model, pool, classes = self.model, self.collection.pool, [*self._classes, None]
         probabilities = pool.probabilities(model, rows)
         ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
-        doubts = np.where(pool.unknown(model, rows), "unlike the known classes", "")
-        doubts = np.where(pool.strays(model, rows), "constant or far out of scale", doubts)
+        remarks = np.where(pool.unknown(model, rows), "unlike the known classes", "")
+        remarks = np.where(pool.strays(model, rows), "constant or far out of scale", remarks)
         before, is_new = pool.unadapted(model, rows), np.isin(rows, self.new_rows)
         cards = []
         for n, row in enumerate(rows.tolist()):
             card = {"name": as_read_back(self.collection.items[row]), "isNew": bool(is_new[n])}
-            if (answer := self.audit.get(row, self.taught.get(row))) is not None:
+            if (answer := self.answers.get(row)) is not None:
                 card["answer"] = "" if answer is NO_CLASS else as_written(answer)
                 card["isAudit"] = row in self.audit
             elif not is_blind:
                 card["label"], card["second"] = classes[ranks[n, 0]], classes[ranks[n, -1]]
                 card["confidence"] = round(float(probabilities[n].max()), 5)
-                card["before"], card["doubt"] = classes[before[n]], str(doubts[n])
+                card["before"], card["remark"] = classes[before[n]], str(remarks[n])
             cards.append(card)
         return cards
 
     @cached_property
-    def guesses(self) -> Guesses:
+    def guesses(self) -> tuple[Ints, Floats]:
         return self._guesses_at(np.arange(len(self.collection.items)))
 
     @cached_property
@@ -204,23 +187,23 @@ class Galleries:
             return np.zeros(len(rows), dtype=bool)
         points, answered = self.collection.pool.inputs.points, np.fromiter(self.taught, np.int64)
         squares, nearest = knn(points[rows], points[answered])
-        return (np.isin(answered[nearest], self._of_no_class) & (squares < 2 * FARTHEST))[:, 0]
+        return (np.isin(answered[nearest], self._of_no_class) & (squares < 2 * _FARTHEST))[:, 0]
 
-    def _guesses_at(self, rows: Ints) -> Guesses:
+    def _guesses_at(self, rows: Ints) -> tuple[Ints, Floats]:
+        """Return each row's class and confidence."""
         pieces = (rows[part] for part in chunks(len(rows), len(self._classes)))
         parts = (self.collection.pool.probabilities(self.model, piece) for piece in pieces)
-        best = [(part.argmax(axis=1), part.max(axis=1)) for part in parts]
-        return Guesses(*map(np.concatenate, zip(*best, strict=True)))
+        codes, confidences = zip(*((p.argmax(axis=1), p.max(axis=1)) for p in parts), strict=True)
+        return np.concatenate(codes), np.concatenate(confidences)
 
     def _are_free(self, rows: Ints) -> Mask:
-        return ~np.isin(rows, [*self.taught, *self.audit])
+        return ~np.isin(rows, list(self.answers))
 
     def _codes(self, rows: Ints, guessed: Ints) -> Ints:
         """Return the person's class for each row, or else the guess. No class comes last."""
+        codes, is_answered = guessed.copy(), ~self._are_free(rows)
         code_of = {name: code for code, name in enumerate(self.model.classes_.tolist())}
-        answers, codes = {**self.taught, **self.audit}, guessed.copy()
-        answered = np.flatnonzero(~self._are_free(rows))
-        codes[answered] = [code_of.get(answers[row], len(code_of)) for row in rows[answered]]
+        codes[is_answered] = [code_of.get(self.answers[r], len(code_of)) for r in rows[is_answered]]
         return codes
 
     def _cards(self, rows: Ints) -> list[Card]:
@@ -230,3 +213,16 @@ class Galleries:
             key = row if row in self.audit else (burst, self.taught.get(row))
             cards.setdefault(key, []).append(row)
         return list(cards.values())
+
+
+def _in_groups(cards: list[Card], points: Floats) -> list[list[Card]]:
+    """Return the groups of alike cards, the largest first, and then the cards that are in none."""
+    if len(cards) < _LEAST_GROUP:
+        return [cards]
+    points = points[[card[0] for card in cards[:_MOST_CLUSTERED]]]
+    numbers = fcluster(linkage(points, "complete", "cosine"), _FARTHEST, "distance")
+    sizes = np.bincount(numbers)
+    largest = np.argsort(-sizes, kind="stable")[: (sizes >= _LEAST_GROUP).sum()]
+    groups = [[cards[n] for n in np.flatnonzero(numbers == number)] for number in largest]
+    rest = [cards[n] for n in np.flatnonzero(sizes[numbers] < _LEAST_GROUP)]
+    return [*groups, rest + cards[_MOST_CLUSTERED:]]

@@ -14,7 +14,6 @@ import numpy as np
 
 from nearclass._checks import Ints, check_integer
 from nearclass.core.extras import require
-from nearclass.photos.reviewing.page import page_of
 from nearclass.photos.reviewing.sitting import Sitting
 
 _HOST = "127.0.0.1"
@@ -71,7 +70,7 @@ def make_app(sitting: Sitting, key: str, tickets: list[str]) -> Any:
 
     @app.get("/<key>/")
     def page() -> str:
-        return page_of(sitting.collection, {"start": "audit" if sitting.audit.is_first else "next"})
+        return sitting.collection.page(start="audit" if sitting.audit.is_first else "next")
 
     @app.get("/<key>/<any(thumbnail, picture):size>/<int:row>")
     def picture(size: str, row: int) -> Any:
@@ -86,60 +85,42 @@ def make_app(sitting: Sitting, key: str, tickets: list[str]) -> Any:
         request = flask.request.get_json()
         try:
             with sitting.turn():
-                return _CALLS[call](sitting, request)
+                return _reply(sitting, call, dict(request))
         except (ValueError, OSError, KeyError, TypeError) as error:
             return {"error": str(error)}, 400
 
     return app
 
 
-def _state(sitting: Sitting, request: Any) -> dict[str, Any]:
-    galleries = sitting.galleries
-    audit = sitting.audit.summary(galleries, with_certificate=bool(request.get("inAudit")))
-    n_answers = len(galleries.taught) + len(galleries.audit)
-    return galleries.overview() | {"nAnswers": n_answers, "audit": audit}
-
-
-def _gallery(sitting: Sitting, request: Any) -> dict[str, Any]:
-    kind, of = request["kind"], request.get("of")
-    if kind == "audit":
-        n_more = check_integer(of or 0, "of", 0)
-        return {"groups": [sitting.audit.cards(sitting.galleries, n_more)]}
-    of = _rows(sitting, [of])[0] if kind == "like" else of
-    return {"groups": sitting.galleries.gallery(kind, of)}
-
-
-def _queue(sitting: Sitting, request: Any) -> dict[str, Any]:
-    n = min(check_integer(request["n"], "n"), _MOST_CARDS)
-    return {"cards": sitting.galleries.queue(n, _rows(sitting, request["asked"][-_MOST_CARDS:]))}
-
-
-def _cards(sitting: Sitting, request: Any) -> dict[str, Any]:
-    rows = _rows(sitting, request["rows"])
-    return {"cards": sitting.galleries.describe(rows, bool(request.get("inAudit")))}
-
-
-def _answer(sitting: Sitting, request: Any) -> dict[str, Any]:
-    for one in request["answers"]:
-        label = None if one["label"] is None else str(one["label"])
-        flags = bool(one.get("isAudit")), bool(one.get("isNew"))
-        sitting.answer(_rows(sitting, one["rows"]), label, *flags)
-    sitting.commit()
-    return _state(sitting, request)
-
-
-def _edit(sitting: Sitting, request: Any) -> dict[str, Any]:
-    sitting.edit(dict(request.get("rename", [])), request.get("drop", []), request.get("add", []))
-    if request.get("teachAudit"):
-        sitting.teach_audit()
-    sitting.commit()
-    return _state(sitting, request)
+def _reply(sitting: Sitting, call: str, request: Any) -> dict[str, Any]:
+    """The calls that change something reply with the new state."""
+    galleries, in_audit, of = sitting.galleries, bool(request.get("inAudit")), request.get("of")
+    match call:
+        case "gallery" if request["kind"] == "audit":
+            return {"groups": [sitting.audit.cards(galleries, check_integer(of or 0, "of", 0))]}
+        case "gallery":
+            of = _rows(sitting, [of])[0] if request["kind"] == "like" else of
+            return {"groups": galleries.gallery(request["kind"], of)}
+        case "queue":
+            n = min(check_integer(request["n"], "n"), _MOST_CARDS)
+            return {"cards": galleries.queue(n, _rows(sitting, request["asked"][-_MOST_CARDS:]))}
+        case "cards":
+            return {"cards": galleries.describe(_rows(sitting, request["rows"]), in_audit)}
+        case "answer":
+            for one in request["answers"]:
+                label = None if one["label"] is None else str(one["label"])
+                flags = bool(one.get("isAudit")), bool(one.get("isNew"))
+                sitting.answer(_rows(sitting, one["rows"]), label, *flags)
+            sitting.commit()
+        case "edit":
+            rename, drop, add = (request.get(edit, []) for edit in ("rename", "drop", "add"))
+            sitting.edit(dict(rename), drop, add, teach=bool(request.get("teachAudit")))
+            sitting.commit()
+    audit = sitting.audit.summary(sitting.galleries, with_certificate=in_audit)
+    return sitting.galleries.overview() | {"audit": audit}
 
 
 def _rows(sitting: Sitting, rows: Any) -> Ints:
     if not all(type(row) is int and 0 <= row < len(sitting.collection.items) for row in rows):
         raise ValueError("there is no such item")
     return np.array(rows, dtype=np.int64)
-
-
-_CALLS = {call.__name__[1:]: call for call in (_state, _gallery, _queue, _cards, _answer, _edit)}

@@ -2,7 +2,6 @@
 
 import copy
 import threading
-from collections.abc import Collection as Many
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,32 +30,28 @@ from nearclass.photos.inputs import Model
 from nearclass.photos.replacing import locked
 from nearclass.photos.reviewing.audit import PageAudit
 from nearclass.photos.reviewing.galleries import Collection, Galleries
-from nearclass.photos.reviewing.page import check_pictures
 
 
 class Sitting:
     """Every call but `picture` is made in a `turn`, which ends with all changes on disk."""
 
     def __init__(self, path: Path, data: Data, n_audit: int | None, progress: bool) -> None:
-        for file in (path, beside(path, "answers.csv")):
+        self.path, self._data, self._files = path, data, (path, beside(path, "answers.csv"))
+        for file in self._files:
             check_output(file, [])
-        self.path, self._stamp = path, [_stamp_of(path)]
-        self.model = Model.load(path)
-        self.model.require(Can.UPDATE, "a live review (without -o)")
+        self._stamps = [_stamp_of(path)]  # of those files that are on the disk as they are here
+        self.model = self._load()
         self.model.classifier._check_teachable()
-        check_pictures(data)
-        set_scale(self.model.extractor, [data])
         batch = batch_of(data, self.model.classifier, self.model.extractor, progress)
-        self._features, self._n_items = batch.features, len(batch.usable)
+        self._features, self._rows = batch.features, np.arange(len(batch.usable))
+        self.collection = Collection(data, batch.problems, self._pools(progress))
+        self._picture_stamps = list(map(_stamp_of, self.collection.paths))
         every_key = fingerprints(data)
         self._keys = [every_key[position] for position in batch.usable]
         self._row_of = {key: row for row, key in enumerate(self._keys)}
-        self.collection = Collection.of(data, batch.problems, self._pools(progress))
-        self._picture_stamps = [_stamp_of(path) for path in self.collection.paths or []]
-        self.audit = PageAudit(self._keys, n_audit)
         self._pooled = copy.copy(self.model.classifier)
-        self._lock, self._data, self._arrivals = threading.Lock(), data, Arrivals([])
-        self._saved_records = self.model.classifier._records
+        self.galleries = Galleries(self.collection, self._pooled)
+        self.audit, self._lock = PageAudit(self._keys, n_audit), threading.Lock()
         with self.turn():
             self._answers.warn_of_slips()
 
@@ -65,18 +60,17 @@ class Sitting:
         """Take turns with other tabs and commands, and first take in what they have written."""
         with self._lock, locked(self.path, lambda: None):
             try:
-                if self._stamps() != self._stamp:
+                if list(map(_stamp_of, self._files)) != self._stamps:
                     self._reload()
                 yield
-                self._stamp = self._stamps()
+                self._stamps = list(map(_stamp_of, self._files))
             except BaseException:  # whatever did not reach the disk is forgotten
-                is_saved = self.model.classifier._records is self._saved_records
-                self._stamp = self._stamp[:is_saved]
+                self._stamps = self._stamps[:1] if self._is_model_saved() else []
                 raise
 
     def picture(self, row: int, side: int | None) -> Any:
         """Return None for a file that has changed, since an answer would go to the old one."""
-        paths, extractor = self.collection.paths or [], self.model.extractor
+        paths, extractor = self.collection.paths, self.model.extractor
         if row >= len(paths) or _stamp_of(paths[row])[1:] != self._picture_stamps[row][1:]:
             return None
         return picture_of(paths[row], extractor.scale_ if extractor else None, side)
@@ -92,14 +86,13 @@ class Sitting:
                 self._answers.give(key, self.collection.items[row], name, is_audit)
         self._has_audited |= is_audit and label is not None
 
-    def edit(self, rename: Mapping[str, str], drop: Many[str], add: Many[str]) -> None:
+    def edit(self, rename: Mapping[str, str], drop: list[str], add: list[str], teach: bool) -> None:
+        """Edit the classes. To `teach` the audit's answers starts it again with the next items."""
         rename = {self._class_named(old): new for old, new in rename.items()}
         edit_classes(self.model, rename, [*map(self._class_named, drop)], add)
-
-    def teach_audit(self) -> None:
-        """Make lessons of the audit's answers, so that it starts again with the next items."""
-        for key in (self._keys[row] for row in self.galleries.audit):
-            self._answers.rows[key] = replace(self._answers.rows[key], is_audit=False)
+        if teach:
+            for key in (self._keys[row] for row in self.galleries.audit):
+                self._answers.rows[key] = replace(self._answers.rows[key], is_audit=False)
 
     def commit(self) -> None:
         """Teach the model what the table says, and write both.
@@ -115,13 +108,11 @@ class Sitting:
                 bursts = self.collection.bursts[rows]
                 wrong = sorted({(bursts[n], names[n]): n for n in wrong[::-1]}.values())
             if wrong:
-                self._keeping_classes(
-                    classifier.partial_fit, rows[wrong], [names[n] for n in wrong]
-                )
+                self._change(classifier.partial_fit, rows[wrong], [names[n] for n in wrong])
         rows, _, given = self._taught()
         for row, name in zip(rows, given, strict=True):
             self._answers.mark_learnt(self._keys[row], name)
-        if is_changed := classifier._records is not self._saved_records:
+        if not self._is_model_saved():
             Model(classifier, self.model.extractor).save(self.path)
         if self._answers.rows != self._saved_rows:
             self._answers.write()
@@ -129,28 +120,31 @@ class Sitting:
             self._arrivals = replace(self._arrivals, n_audited=len(self._arrivals.keys))
             self._arrivals.write(self.path)
             self.audit.covers_all = True
-        self._mark_saved(is_changed)
+        self._mark_saved()
 
-    @property
-    def _answers(self) -> Answers:
-        assert self.model.answers
-        return self.model.answers
+    def _load(self) -> Model:
+        model = Model.load(self.path)
+        model.require(Can.UPDATE, "a live review (without -o)")
+        set_scale(model.extractor, [self._data])
+        return model
 
     def _reload(self) -> None:
         """Where the model was taught elsewhere, the table follows it."""
-        old = self.model
-        if [_stamp_of(self.path)] == self._stamp[:1]:
-            answers = Answers(self.path, old.classifier.classes_.tolist())
-            self.model = replace(old, answers=answers)
-        else:
-            self.model = self._loaded_again(old)
+        new = old = self.model
+        if [_stamp_of(self.path)] != self._stamps[:1]:
+            new = self._load()
+            is_like = not old.extractor or (new.extractor and new.extractor._is_like(old.extractor))
+            if not is_like or new.classifier.n_features_in_ != old.classifier.n_features_in_:
+                raise ValueError(f"{self.path} now takes other features: start the review again")
+        self._answers = Answers(self.path, new.classifier.classes_.tolist())
+        self.model = replace(new, answers=self._answers)
         self._arrivals = (seen := Arrivals.read(self.path)).with_items(self._keys)
         if self._arrivals is not seen:
             self._arrivals.write(self.path)
         self._new_rows = np.flatnonzero(self._arrivals.are_new(self._keys))
         self.audit.covers_all = not self._arrivals.are_unaudited(self._keys).any()
-        self._mark_saved(True)
-        codes = self._pool().given(self.model.classifier, np.arange(self._n_items), exactly=True)
+        self._mark_saved()
+        codes = self._pool().given(self.model.classifier, self._rows, exactly=True)
         for row in np.flatnonzero(codes != UNLABELLED):
             key, name = self._keys[row], self._answers.classes[codes[row]]
             answer = self._answers.rows.get(key)
@@ -158,28 +152,20 @@ class Sitting:
                 self._answers.give(key, self.collection.items[row], name)
         self.commit()
 
-    def _loaded_again(self, old: Model) -> Model:
-        new = Model.load(self.path)
-        new.require(Can.UPDATE, "a live review")
-        set_scale(new.extractor, [self._data])
-        same_width = new.classifier.n_features_in_ == old.classifier.n_features_in_
-        if not same_width or (
-            old.extractor and not (new.extractor and new.extractor._is_like(old.extractor))
-        ):
-            raise ValueError(f"{self.path} now takes other features: start the review again")
-        return new
+    def _is_model_saved(self) -> bool:
+        return self.model.classifier._records is self.galleries.model._records
 
-    def _mark_saved(self, is_model_new: bool) -> None:
-        self._saved_records = self.model.classifier._records
+    def _mark_saved(self) -> None:
+        """The galleries show what is on the disk."""
+        if not self._is_model_saved():
+            self.audit.predictions = None
         self._saved_rows, self._has_audited = dict(self._answers.rows), False
         taught, audit = (self._answers.located(self._row_of, kind) for kind in (False, True))
+        both, latest_first = taught | audit, map(self._row_of.get, reversed(self._answers.rows))
+        answers = {row: both[row] for row in latest_first if row in both}
         self._pool()
         model = copy.copy(self.model.classifier)
-        rows = map(self._row_of.get, reversed(self._answers.rows))
-        latest = np.array([row for row in rows if row in taught or row in audit], dtype=np.int64)
-        self.galleries = Galleries(self.collection, model, taught, audit, latest, self._new_rows)
-        if is_model_new:
-            self.audit.predictions = None
+        self.galleries = Galleries(self.collection, model, taught, audit, answers, self._new_rows)
 
     def _withdraw(self) -> None:
         """The model forgets a label that is now blank or no class. A blank loses its row too.
@@ -194,10 +180,10 @@ class Sitting:
                 if not (answer.label or answer.is_audit):
                     del answers.rows[key]
         if learnt:
-            self._keeping_classes(self.model.classifier._forget, np.array(learnt))
+            self._change(self.model.classifier._forget, np.array(learnt))
 
-    def _keeping_classes(self, change: Any, rows: Ints, *labels: Any) -> None:
-        """A class would go with its last label, and the digits of the others would shift."""
+    def _change(self, change: Any, rows: Ints, *labels: Any) -> None:
+        """Keep a class that loses its last label, or the digits of the others would shift."""
         change(self._features_at(rows), *labels)
         self.model.classifier._keep_classes(self._answers.classes)
 
@@ -219,23 +205,20 @@ class Sitting:
 
     def _pool(self) -> Pool:
         if not sees_alike(self.model.classifier, self._pooled):
-            self.collection = replace(self.collection, pool=Pool.joined(self._pools()))
+            self.collection.pool = Pool.joined(self._pools())
             self._pooled = copy.copy(self.model.classifier)
         return self.collection.pool
 
     def _pools(self, progress: bool = False) -> Iterator[Pool]:
-        rows, parts = np.arange(self._n_items), chunks(self._n_items)
+        parts = chunks(len(self._rows))
         for part in tqdm(parts, "guesses", disable=not progress or len(parts) < 2):
-            yield Pool.of(self.model.classifier, self._features_at(rows[part]))
+            yield Pool.of(self.model.classifier, self._features_at(self._rows[part]))
 
     def _features_at(self, rows: Ints) -> Any:
         features = self._features
         if isinstance(features, NamedRows):
             return replace(features, values=features.values[rows])
         return [features[row] for row in rows] if isinstance(features, list) else features[rows]
-
-    def _stamps(self) -> list[tuple[int, ...]]:
-        return [_stamp_of(self.path), _stamp_of(self._answers.path)]
 
 
 def _stamp_of(path: Path) -> tuple[int, ...]:

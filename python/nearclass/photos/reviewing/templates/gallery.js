@@ -81,7 +81,7 @@ async function factsOf(some) {
   if (view.kind !== "unusable") {
     return (await store.cards({ rows: some.map(([row]) => row), inAudit: inAudit() })).cards;
   }
-  return some.map(([row]) => state.unusable[-1 - row]).map(([name, doubt]) => ({ name, doubt }));
+  return some.map(([row]) => state.unusable[-1 - row]).map(([name, remark]) => ({ name, remark }));
 }
 
 async function show() {
@@ -142,9 +142,9 @@ function wordsOf(card) {
 }
 
 function cardNode(card) {
-  const { name, label, before, doubt, isNew, isAudit } = facts.get(card), [title, status] = wordsOf(card);
+  const { name, label, before, remark, isNew, isAudit } = facts.get(card), [title, status] = wordsOf(card);
   const isOpen = answerOf(card) === null && !isSaving(card), position = cards.indexOf(card);
-  const notes = [isNew && "new", isOpen ? doubt || (before && `was ${before}`) : isAudit && "in the audit"];
+  const notes = [isNew && "new", isOpen ? remark || (before && `was ${before}`) : isAudit && "in the audit"];
   const line = (className, text) => element("p", { className, title: text }, text);
   const tool = (className, text, tip, action) =>
     button(text, clicked(card, action), { className, title: tip, ariaLabel: tip, tabIndex: -1 });
