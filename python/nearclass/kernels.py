@@ -35,6 +35,8 @@ __all__ = [
 
 
 class TripletLoss(NamedTuple):
+    """The loss, its gradient in the metrics, and how many triplets violate the margin."""
+
     value: float
     gradient: NDArray[np.float32]
     n_active: int
@@ -73,13 +75,11 @@ def mahalanobis_distances(
 
     Without `rows`, `Y` holds one centre per class. A row of -1 gives infinity.
     """
-    X = as_matrix(X, "X")
-    Y = _as_reference(Y, "Y", X.shape[1])
+    X, Y = _in_float32(as_matrix(X, "X"), Y, "Y")
     if rows is None:
         rows = np.broadcast_to(np.arange(len(Y)), (len(X), len(Y)))
     rows = _as_rows(rows, len(X), len(Y))
     metrics = _as_metrics(metrics, len(rows), X.shape[1])
-    X, Y = _in_float32(X, Y)
     return _core.mahalanobis_distances(X, Y, rows, metrics, core_jobs(n_jobs))
 
 
@@ -93,11 +93,10 @@ def residual_scatters(
     """
     descriptors, offsets = as_bags(bags, "bags").stacked()
     width = descriptors.shape[1]
-    reference = _as_reference(reference, "reference", width)
+    descriptors, reference = _in_float32(descriptors, reference, "reference")
     rows = _as_rows(rows, len(descriptors), len(reference))
     size = 2 * (len(offsets) - 1) * len(rows) * width * (width + 1)
     require_memory(size, "the scatters", "project the descriptors to fewer dimensions")
-    descriptors, reference = _in_float32(descriptors, reference)
     return _core.residual_scatters(descriptors, offsets, reference, rows, core_jobs(n_jobs))
 
 
@@ -119,11 +118,8 @@ def triplet_loss(
     metrics = _as_metrics(metrics)
     n_classes, width, _ = metrics.shape
     scatters, codes = as_real_array(scatters, "scatters"), np.asarray(y)
-    if (
-        codes.ndim != 1
-        or codes.dtype.kind not in "iu"
-        or ((codes < 0) | (codes >= n_classes)).any()
-    ):
+    are_integers = codes.ndim == 1 and codes.dtype.kind in "iu"
+    if not are_integers or ((codes < 0) | (codes >= n_classes)).any():
         raise ValueError(f"y must hold one class number from 0 to {n_classes - 1} per image")
     if scatters.shape != (shape := (len(codes), n_classes, width * (width + 1) // 2)):
         raise ValueError(f"scatters must be packed, with shape {shape}, not {scatters.shape}")
@@ -170,7 +166,9 @@ def _within_unit_ball(bags: Bags) -> tuple[Floats, Ints, float]:
     return descriptors.astype(np.float32, copy=False), offsets, float(longest)
 
 
-def _in_float32(points: Floats, reference: Floats) -> tuple[Floats, Floats]:
+def _in_float32(points: Floats, reference: Any, name: str) -> tuple[Floats, Floats]:
+    if len(reference := as_matrix(reference, name, width=points.shape[1])) == 0:
+        raise ValueError(f"{name} is empty")
     if points.dtype == reference.dtype == np.float32:
         return points, reference
     origin = reference[0].astype(np.float64)
@@ -185,13 +183,6 @@ def _shifted(points: Floats, origin: Floats, name: str) -> Floats:
     return shifted
 
 
-def _as_reference(values: Any, name: str, width: int) -> Floats:
-    reference = as_matrix(values, name, width=width)
-    if len(reference) == 0:
-        raise ValueError(f"{name} is empty")
-    return reference
-
-
 def _as_rows(rows: Any, n_descriptors: int, n_reference: int) -> Ints:
     rows = np.asarray(rows)
     if rows.ndim != 2 or len(rows) != n_descriptors or rows.dtype.kind not in "iu":
@@ -203,12 +194,10 @@ def _as_rows(rows: Any, n_descriptors: int, n_reference: int) -> Ints:
 
 def _as_metrics(values: Any, n_classes: int | None = None, width: int | None = None) -> Floats:
     metrics = as_real_array(values, "metrics").astype(np.float32, copy=False)
-    n_classes = n_classes or (metrics.shape or (0,))[0]
-    width = width or (metrics.shape or (0,))[-1]
-    if metrics.shape != (n_classes, width, width) or metrics.size == 0:
-        raise ValueError(
-            f"metrics must be one square matrix per class, of shape {(n_classes, width, width)}, "
-            f"not {metrics.shape}"
-        )
+    given = metrics.shape or (0,)
+    shape = n_classes or given[0], width or given[-1], width or given[-1]
+    if metrics.shape != shape or metrics.size == 0:
+        wanted = f"one square matrix per class, of shape {shape}"
+        raise ValueError(f"metrics must be {wanted}, not {metrics.shape}")
     check_finite(metrics, "metrics")
     return metrics

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.neighbors import KNeighborsTransformer
 
 from nearclass import _core
-from nearclass._checks import Floats, Ints, Labels, as_matrix, check_choice, check_integer
+from nearclass._checks import Floats, Labels, as_matrix, check_choice, check_integer
 from nearclass._config import core_jobs
 from nearclass.core.estimator import Estimator, Records, declare, from_fit
 from nearclass.core.layout import check_features, feature_names_of
 from nearclass.search.arguments import check_k
 
-_MODES = ("distance", "connectivity")
 _METRICS = ("euclidean", "minkowski", "l2", "sqeuclidean", "cosine")
 
 
@@ -25,10 +23,10 @@ class Samples:
 
 
 @declare("neighbors", fitted=Samples)
-class NeighborsTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Samples, None]
-):
+class NeighborsTransformer(Estimator[Samples, None], KNeighborsTransformer):
     """Turns rows into a sparse graph of their nearest fitted rows, as `KNeighborsTransformer` does.
+
+    It stands in for that class, with its `transform`, `kneighbors` and `kneighbors_graph`.
 
     Args:
         mode: "distance", which keeps one neighbour more because a fitted row is its own nearest,
@@ -36,6 +34,9 @@ class NeighborsTransformer(
         n_neighbors: The neighbours of each row.
         metric: "euclidean" (or "minkowski", or "l2"), "sqeuclidean" or "cosine".
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
+
+    Attributes:
+        n_samples_fit_: The number of fitted rows.
     """
 
     _points = from_fit("points")
@@ -62,7 +63,8 @@ class NeighborsTransformer(
         return names
 
     def fit(self, X: Any, y: Any = None) -> "NeighborsTransformer":
-        check_choice(self.mode, "mode", _MODES)
+        """Keep a copy of the rows. `y` is ignored."""
+        check_choice(self.mode, "mode", ("distance", "connectivity"))
         check_choice(self.metric, "metric", _METRICS)
         check_integer(self.n_neighbors, "n_neighbors")
         if len(points := as_matrix(X, "X").copy()) == 0:
@@ -70,46 +72,28 @@ class NeighborsTransformer(
         self._records = Records(Samples(points, feature_names_of(X, points.shape[1])))
         return self
 
-    def transform(self, X: Any) -> Any:
-        """Return a CSR matrix with a row for each of `X`, and a column for each fitted row."""
-        n_neighbors = check_integer(self.n_neighbors, "n_neighbors") + (self.mode == "distance")
-        return self.kneighbors_graph(X, n_neighbors, self.mode)
-
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """Return distances and rows. Without `X`, those of each fitted row to the others."""
-        distances, rows = self._search(X, self.n_neighbors if n_neighbors is None else n_neighbors)
-        return (distances, rows) if return_distance else rows
-
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """Return what `kneighbors` finds as a CSR matrix."""
-        check_choice(mode, "mode", _MODES)
-        distances, rows = self.kneighbors(X, n_neighbors)
-        weights = distances if mode == "distance" else np.ones_like(distances)
-        starts = np.arange(len(rows) + 1) * rows.shape[1]
-        return csr_matrix((weights.ravel(), rows.ravel(), starts), (len(rows), len(self._points)))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64"]
-        return tags
-
-    def _search(self, X: Any, n_neighbors: Any) -> tuple[Floats, Ints]:
         points = queries = self._points
         itself = np.arange(len(points)) if X is None else None
         if X is not None:
             queries = as_matrix(X, "X")
             check_features(self, X, queries.shape[1])
+        n_neighbors = self.n_neighbors if n_neighbors is None else n_neighbors
         if (k := check_integer(n_neighbors, "n_neighbors")) > len(points) - (X is None):
             raise ValueError(f"{k} neighbours need more fitted rows than n_samples = {len(points)}")
         check_k(k, queries, points)
         metric = check_choice(self.metric, "metric", _METRICS)
         jobs, core_metric = core_jobs(self.n_jobs), "cosine" if metric == "cosine" else "l2"
         engine = _core.Index(points, core_metric, "auto", queries, k, jobs)
-        costs, rows = engine.search_in_doubles(queries, k, itself, itself, None, jobs)
-        if metric == "cosine":
-            return 1 + costs, rows
-        return costs if metric == "sqeuclidean" else np.sqrt(costs), rows
+        distances, rows = engine.search_in_doubles(queries, k, itself, itself, None, jobs)
+        if metric != "sqeuclidean":
+            distances = 1 + distances if metric == "cosine" else np.sqrt(distances)
+        return (distances, rows) if return_distance else rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags

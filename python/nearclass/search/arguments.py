@@ -17,8 +17,9 @@ def check_method(method: Any, metric: Any) -> None:
         raise ValueError(f"a kd-tree cannot search by metric={metric!r}: leave method out")
 
 
-def as_points(values: Any, name: str, width: int | None = None) -> Floats:
-    return as_matrix(values, name, width=width, finite=False, half=True)
+def as_points(values: Any, name: str, groups: Any, width: int | None = None) -> tuple[Floats, Any]:
+    points = as_matrix(values, name, width=width, finite=False, half=True)
+    return points, as_groups(groups, "groups", len(points))
 
 
 def as_queries(
@@ -45,17 +46,16 @@ def as_groups(groups: Any, name: str, count: int) -> Ints | None:
         return None
     groups = np.asarray(groups)
     if groups.shape not in ((), (count,)) or (groups.size and groups.dtype.kind not in "iu"):
-        raise ValueError(
-            f"{name} must be {count} integers, one per row, not {groups.dtype} of shape "
-            f"{groups.shape}"
-        )
+        given = f"{groups.dtype} of shape {groups.shape}"
+        raise ValueError(f"{name} must be {count} integers, one per row, not {given}")
     return np.broadcast_to(groups, count).astype(np.int64)
 
 
-def as_radii(radius: Any, count: int, metric: str) -> Floats:
+def as_limits(radius: Any, count: int, metric: str) -> Floats:
+    """Return each query's highest cost, which is a squared distance or minus a similarity."""
     radii = as_real_array(radius, "radius").astype(np.float64)
     if radii.shape not in ((), (count,)) or np.isnan(radii).any():
         raise ValueError(f"radius must be one number, or {count} numbers, one per query")
     if metric == "l2" and (radii < 0).any():
         raise ValueError("radius is a squared distance, so it cannot be negative")
-    return np.broadcast_to(radii, count)
+    return np.broadcast_to(radii if metric == "l2" else -radii, count)

@@ -40,16 +40,12 @@ class Gallery:
 
     def rows_of(self, images: Ints) -> Ints:
         sizes = self.offsets[images + 1] - self.offsets[images]
-        return np.repeat(self.offsets[images] - offsets_of(sizes)[:-1], sizes) + np.arange(
-            sizes.sum()
-        )
+        shifts = self.offsets[images] - offsets_of(sizes)[:-1]
+        return np.repeat(shifts, sizes) + np.arange(sizes.sum())
 
     def subset(self, images: Ints) -> "Gallery":
-        descriptors, offsets = (
-            self.descriptors[self.rows_of(images)],
-            offsets_of(self.sizes[images]),
-        )
-        return Gallery(descriptors, offsets, self.codes[images], self.n_classes)
+        rows, offsets = self.rows_of(images), offsets_of(self.sizes[images])
+        return Gallery(self.descriptors[rows], offsets, self.codes[images], self.n_classes)
 
     def followed_by(self, other: "Gallery") -> "Gallery":
         return Gallery(
@@ -59,20 +55,6 @@ class Gallery:
             self.n_classes,
         )
 
-    def match(
-        self, queries: Floats, own_images: Ints | None = None, n_jobs: int | None = None
-    ) -> tuple[Floats, Ints]:
-        """Return each query's nearest squared distance and row in each class: (classes, queries).
-
-        `own_images` names, for each query, an image that it may not match.
-        """
-        distances = np.empty((self.n_classes, len(queries)), np.float32)
-        rows = np.empty(distances.shape, np.int64)
-        for code, index in enumerate(self._class_indexes(n_jobs)):
-            found = index.search(queries, own_images, n_jobs=n_jobs)
-            distances[code], rows[code] = (column[:, 0] for column in found)
-        return distances, rows
-
     def distances(
         self,
         queries: Floats,
@@ -80,13 +62,19 @@ class Gallery:
         own_images: Ints | None = None,
         n_jobs: int | None = None,
     ) -> Floats:
-        """Return each query's distance to each class, under that class's metric if given."""
-        euclidean, rows = self.match(queries, own_images, n_jobs)
+        """Return each query's distance to each class, under that class's metric if given.
+
+        `own_images` names, for each query, an image that it may not match.
+        """
+        euclidean = np.empty((self.n_classes, len(queries)), np.float32)
+        rows = np.empty(euclidean.shape, np.int64)
+        for code in range(self.n_classes):
+            found = self._index(code, n_jobs).search(queries, own_images, n_jobs=n_jobs)
+            euclidean[code], rows[code] = (column[:, 0] for column in found)
         if metrics is None:
             return euclidean.T
-        return _core.mahalanobis_distances(
-            queries, self.descriptors, rows, metrics, core_jobs(n_jobs)
-        )
+        jobs = core_jobs(n_jobs)
+        return _core.mahalanobis_distances(queries, self.descriptors, rows, metrics, jobs)
 
     def local_distances(
         self, queries: Floats, k: int, own_images: Ints | None = None, n_jobs: int | None = None
@@ -95,9 +83,7 @@ class Gallery:
 
         A class with none of the first k is charged the distance of the last.
         """
-        if "all" not in self._indexes:
-            self._indexes["all"] = ImageIndex(self, np.flatnonzero(self.codes >= 0), n_jobs=n_jobs)
-        index = self._indexes["all"]
+        index = self._index(None, n_jobs)
         nearest, rows = index.search(queries, own_images, min(k + 1, len(index)), n_jobs=n_jobs)
         background = np.where(rows >= 0, nearest, 0).max(axis=1, keepdims=True)
         distances = np.repeat(background, self.n_classes, axis=1)
@@ -107,17 +93,16 @@ class Gallery:
         return distances
 
     @cached_property
-    def _indexes(self) -> dict[str, Any]:
+    def _indexes(self) -> dict[int | None, "ImageIndex"]:
         """Built on first use, and never saved."""
         return {}
 
-    def _class_indexes(self, n_jobs: int | None) -> list["ImageIndex"]:
-        if "classes" not in self._indexes:
-            members = (np.flatnonzero(self.codes == code) for code in range(self.n_classes))
-            self._indexes["classes"] = [
-                ImageIndex(self, images, n_jobs=n_jobs) for images in members
-            ]
-        return self._indexes["classes"]
+    def _index(self, code: int | None, n_jobs: int | None) -> "ImageIndex":
+        """Return that of one class, or for None that of all."""
+        if code not in self._indexes:
+            images = np.flatnonzero(self.codes >= 0 if code is None else self.codes == code)
+            self._indexes[code] = ImageIndex(self, images, n_jobs=n_jobs)
+        return self._indexes[code]
 
 
 class ImageIndex:

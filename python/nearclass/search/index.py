@@ -1,19 +1,23 @@
 """Exact search, for one batch of queries or for many."""
 
 import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearclass import _core
-from nearclass._checks import Floats, Ints
-from nearclass._config import core_jobs
+from nearclass._checks import Floats, Ints, some_of
+from nearclass._config import core_jobs, require_memory
 from nearclass.search import arguments
-from nearclass.search.contents import Contents
-from nearclass.search.radius import within_limits
 
 Neighbours = tuple[NDArray[np.float32], NDArray[np.int64]]
+
+_FIRST_K, _GROWTH = 32, 8  # a radius is searched for ever more neighbours
+_NEIGHBOURS_AT_ONCE = 1 << 22
+_FLOAT32_STEP = 2.0**-23
 
 
 def knn(
@@ -29,18 +33,63 @@ def knn(
 ) -> Neighbours:
     """Find each query's `k` nearest rows of `reference`, exactly.
 
-    Builds only as much of an index as these queries repay. The arguments and the result are
-    those of `Index` and `Index.search`.
+    Builds only as much of an index as these queries repay. The arguments are those of `Index` and
+    `Index.search`.
+
+    Returns:
+        Squared distances or similarities (float32) and rows (int64), both (n, k), nearest first.
     """
     arguments.check_method(method, metric)
-    points = arguments.as_points(reference, "reference")
+    points, groups = arguments.as_points(reference, "reference", groups)
     queries, reference = points if queries is reference else queries, points
-    groups = arguments.as_groups(groups, "groups", len(reference))
     queries, exclude = arguments.as_queries(queries, exclude, reference, groups)
     k, jobs = arguments.check_k(k, queries, reference), core_jobs(n_jobs)
     engine = _core.Index(reference, metric, method, queries, k, jobs)
     costs, rows = engine.search(queries, k, exclude, groups, None, jobs)
     return _scores(costs, metric), rows
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """What an index holds. Adding or removing points gives new contents, and leaves these alone."""
+
+    points: Floats
+    groups: Ints | None
+    rows: Ints  # rising. A point keeps its row when others are removed
+    next_row: int
+
+    @classmethod
+    def of(cls, points: Floats, groups: Ints | None, first_row: int = 0) -> "Contents":
+        next_row = first_row + len(points)
+        return cls(points, groups, np.arange(first_row, next_row, dtype=np.int64), next_row)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Contents"]) -> "Contents":
+        """An empty part has no say in the points' precision."""
+        filled = [part for part in parts if len(part.rows)] or [parts[0]]
+        groups = [part.groups for part in filled if part.groups is not None]
+        return cls(
+            np.concatenate([part.points for part in filled]),
+            np.concatenate(groups) if groups else None,
+            np.concatenate([part.rows for part in filled]),
+            parts[-1].next_row,
+        )
+
+    def without(self, rows: Any) -> "Contents":
+        rows = np.asarray(rows)
+        if rows.size and rows.dtype.kind not in "iu":
+            raise ValueError(f"rows must be integers, as search gives them, not {rows.dtype}")
+        if len(absent := np.setdiff1d(rows, self.rows)):
+            raise ValueError(f"the index has no row {some_of(absent)}, so nothing was removed")
+        kept = ~np.isin(self.rows, rows)
+        groups = None if self.groups is None else self.groups[kept]
+        return Contents(self.points[kept], groups, self.rows[kept], self.next_row)
+
+    def rows_at(self, places: Ints) -> Any:
+        """Turn places in `points` into rows. -1, for "not found", stays."""
+        if len(self.rows) == self.next_row:
+            return places
+        return np.where(places < 0, places, self.rows[places])
 
 
 class Index:
@@ -55,8 +104,6 @@ class Index:
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
 
-    _engine: _core.Index | None
-
     def __init__(
         self,
         reference: Any,
@@ -68,7 +115,7 @@ class Index:
     ) -> None:
         arguments.check_method(method, metric)
         self._method, self._metric, self._n_jobs = method, metric, core_jobs(n_jobs)
-        points, groups = _points_and_groups(reference, "reference", groups)
+        points, groups = arguments.as_points(reference, "reference", groups)
         self._hold(Contents.of(points.copy() if points.flags.writeable else points, groups))
 
     def search(self, queries: Any, k: int = 1, *, exclude: Any = None) -> Neighbours:
@@ -95,23 +142,39 @@ class Index:
         """
         contents = self._contents()
         queries, exclude = arguments.as_queries(queries, exclude, contents.points, contents.groups)
-        radii = arguments.as_radii(radius, len(queries), self._metric)
+        limits = arguments.as_limits(radius, len(queries), self._metric)
         _core.check_points(queries, "queries", self._n_jobs)
-
-        def search(some: Ints, k: int, limits: Floats) -> Neighbours:
-            chosen, own_groups = queries[some], None if exclude is None else exclude[some]
-            engine = self._engine_for(contents, chosen, k)
-            return engine.search(chosen, k, own_groups, contents.groups, limits, self._n_jobs)
-
-        limits = radii if self._metric == "l2" else -radii
-        costs, places = within_limits(search, limits, len(contents.rows))
-        return [_scores(own, self._metric) for own in costs], list(map(contents.rows_at, places))
+        # A cost is judged as the float32 that is returned, so that a radius copied from a result
+        # includes its own point. One that overflows is left to the engine, which has float64.
+        generous = limits * (1 + np.sign(limits) * _FLOAT32_STEP)
+        scores: list[Floats] = [np.empty(0, np.float32)] * len(queries)
+        rows: list[Ints] = [np.empty(0, np.int64)] * len(queries)
+        waiting, k, n_found = list(range(len(queries))), min(_FIRST_K, len(contents.rows)), 0
+        while waiting and k:
+            unfinished, step = [], max(_NEIGHBOURS_AT_ONCE // k, 1)
+            for some in np.split(np.array(waiting), range(step, len(waiting), step)):
+                chosen, own = queries[some], None if exclude is None else exclude[some]
+                engine = self._engine_for(contents, chosen, k)
+                found = engine.search(chosen, k, own, contents.groups, generous[some], self._n_jobs)
+                for query, costs, places in zip(some, *found, strict=True):
+                    if places[-1] >= 0 and k < len(contents.rows):
+                        unfinished.append(query)
+                        continue
+                    is_within = costs.astype(np.float64) <= limits[query]
+                    inside = (places >= 0) & (is_within | np.isinf(costs))
+                    scores[query] = _scores(costs[inside], self._metric)
+                    rows[query] = contents.rows_at(places[inside])
+                    n_found += len(rows[query])
+                n_bytes = 12 * (n_found + k * len(unfinished))
+                require_memory(n_bytes, "the result", "narrow the radius")
+            waiting, k = unfinished, min(k * _GROWTH, len(contents.rows))
+        return scores, rows
 
     def add(self, points: Any, *, groups: Any = None) -> Ints:
         """Add points, with their groups if the index has groups, and return their new rows."""
         with self._lock:
             latest = self._parts[-1]
-            points, groups = _points_and_groups(points, "points", groups, latest.points.shape[1])
+            points, groups = arguments.as_points(points, "points", groups, latest.points.shape[1])
             is_new = latest.next_row == 0
             if (groups is None) != (latest.groups is None) and len(points) and not is_new:
                 raise ValueError("either all of an index's points have groups, or none")
@@ -119,14 +182,14 @@ class Index:
             added = Contents.of(points.copy(), groups, latest.next_row)
             if len(points):
                 self._parts.append(added)
-                self._engine, self._is_changing = None, True
+                self._searched = self._engine = None
             return added.rows.copy()
 
     def remove(self, rows: Any) -> None:
         """Remove the points of these rows. The others keep theirs, and no row is used again."""
         with self._lock:
             self._parts = [self._contents().without(rows)]
-            self._engine, self._is_changing = None, True
+            self._searched = self._engine = None
 
     def __len__(self) -> int:
         return sum(len(part.rows) for part in self._parts)
@@ -153,8 +216,8 @@ class Index:
     def _hold(self, contents: Contents) -> None:
         self._lock = threading.RLock()
         self._parts = [contents]  # joined when they are needed, so that adding stays cheap
-        self._engine = None
-        self._is_changing = False
+        self._searched: Contents | None = contents
+        self._engine: _core.Index | None = None
         if len(contents.rows):
             self._engine_for(contents)
 
@@ -168,20 +231,11 @@ class Index:
         """The first search after a change builds only what it repays, as more changes may come."""
         settings = contents.points, self._metric, self._method
         with self._lock:
-            if self._parts == [contents]:
-                was_changing, self._is_changing = self._is_changing, False
-                if self._engine is None and not was_changing:
-                    self._engine = _core.Index(*settings, None, 1, self._n_jobs)
-                if self._engine is not None:
-                    return self._engine
+            if self._searched is contents:
+                self._engine = self._engine or _core.Index(*settings, None, 1, self._n_jobs)
+                return self._engine
+            self._searched, self._engine = contents, None
         return _core.Index(*settings, queries, k, self._n_jobs)
-
-
-def _points_and_groups(
-    values: Any, name: str, groups: Any, width: int | None = None
-) -> tuple[Floats, Ints | None]:
-    points = arguments.as_points(values, name, width)
-    return points, arguments.as_groups(groups, "groups", len(points))
 
 
 def _scores(costs: Any, metric: str) -> Any:
