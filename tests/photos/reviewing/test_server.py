@@ -147,3 +147,12 @@ def test_a_kill_amid_two_tabs_and_an_update_loses_nothing_that_was_done(job):
     page = job.sit()
     assert {row: page.card(row)["answer"] for row in done} == done
     assert nc.load("model.npz").predict(job.X[[*done]]).tolist() == [*done.values()]
+
+
+def test_an_audit_keeps_the_record_of_a_sample_that_was_drawn_meanwhile(job, cli):
+    page = job.sit(5)
+    drawn = cli("suggest model.npz photos.npz -n 70 --random").column("item")
+    job.audit(5, page)
+    skipping = {item: job.y[job.items.index(item)] for item in drawn[::2]}
+    with pytest.raises(ValueError, match="skipping items"):
+        nc.photos.count("model.npz", "photos.npz", labels=skipping)

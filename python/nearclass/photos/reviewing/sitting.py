@@ -117,8 +117,8 @@ class Sitting:
         if self._answers.rows != self._saved_rows:
             self._answers.write()
         if self._has_audited and not self.audit.covers_all:
-            self._arrivals = replace(self._arrivals, n_audited=len(self._arrivals.keys))
-            self._arrivals.write(self.path)
+            draws = Arrivals.read(self.path).draws  # `suggest` may have added one meanwhile
+            replace(self._seen, n_audited=len(self._seen.keys), draws=draws).write(self.path)
             self.audit.covers_all = True
         self._mark_saved()
 
@@ -138,11 +138,11 @@ class Sitting:
                 raise ValueError(f"{self.path} now takes other features: start the review again")
         self._answers = Answers(self.path, new.classifier.classes_.tolist())
         self.model = replace(new, answers=self._answers)
-        self._arrivals = (seen := Arrivals.read(self.path)).with_items(self._keys)
-        if self._arrivals is not seen:
-            self._arrivals.write(self.path)
-        self._new_rows = np.flatnonzero(self._arrivals.are_new(self._keys))
-        self.audit.covers_all = not self._arrivals.are_unaudited(self._keys).any()
+        self._seen = (earlier := Arrivals.read(self.path)).with_items(self._keys)
+        if self._seen is not earlier:
+            self._seen.write(self.path)
+        self._new_rows = np.flatnonzero(self._seen.are_new(self._keys))
+        self.audit.covers_all = not self._seen.are_unaudited(self._keys).any()
         self._mark_saved()
         codes = self._pool().given(self.model.classifier, self._rows, exactly=True)
         for row in np.flatnonzero(codes != UNLABELLED):
