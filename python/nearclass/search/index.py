@@ -104,6 +104,9 @@ class Index:
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
 
+    _searched: Contents | None  # what the last search went through, and any engine kept for that
+    _engine: _core.Index | None
+
     def __init__(
         self,
         reference: Any,
@@ -216,8 +219,7 @@ class Index:
     def _hold(self, contents: Contents) -> None:
         self._lock = threading.RLock()
         self._parts = [contents]  # joined when they are needed, so that adding stays cheap
-        self._searched: Contents | None = contents
-        self._engine: _core.Index | None = None
+        self._searched, self._engine = contents, None
         if len(contents.rows):
             self._engine_for(contents)
 

@@ -61,7 +61,8 @@ def read_originals(data: Data, folder: Path, progress: bool) -> list[Original]:
         if photograph := images.get(owner):
             path = Path(name)
             item = PurePosixPath(photograph.item).with_name(unicodedata.normalize("NFC", path.name))
-            photograph.sidecars.append(images.pop(name, None) or read(path, str(item)))
+            sidecar = images.pop(name) if name in images else read(path, str(item))
+            photograph.sidecars.append(sidecar)
     return list(images.values())
 
 
