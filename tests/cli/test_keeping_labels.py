@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import nearclass as nc
-from nearclass.cli import _parser, update
+from nearclass.cli import main
 from nearclass.core.estimator import is_adapted
+from nearclass.photos import updating
 from toy_images import write_domain
 from toy_models import ATTRIBUTES, toy_rows
 from toy_names import write_clip
@@ -73,20 +74,19 @@ def clip(tmp_path_factory):
     "verb", ["update {} target.csv --labels", "adapt {} target.csv --target-labels"]
 )
 def test_two_commands_at_once_both_count(verb, monkeypatch):
-    has_loaded, is_waiting, learn = threading.Event(), threading.Event(), update._update
+    has_loaded, is_waiting, learn = threading.Event(), threading.Event(), updating._teach
 
     def learn_slowly(*arguments):
         if not has_loaded.is_set():
             has_loaded.set()
             assert is_waiting.wait(30)
-        learn(*arguments)
+        return learn(*arguments)
 
     def run(line):
-        args = _parser().parse_args(line.split())
-        args.run(args)
+        assert main(line.split()) == 0
 
-    monkeypatch.setattr(update, "_update", learn_slowly)
-    monkeypatch.setattr("nearclass.cli.common.say", lambda _: is_waiting.set())
+    monkeypatch.setattr(updating, "_teach", learn_slowly)
+    monkeypatch.setattr("nearclass.photos.replacing.say", lambda _: is_waiting.set())
     Path("link.npz").symlink_to("plain.npz")
     before = set(Path().iterdir())
     with ThreadPoolExecutor() as threads:

@@ -12,6 +12,7 @@ import nearclass as nc
 from toy_models import toy_rows
 
 EXTRAS = ("PIL", "cv2", "mahotas", "matplotlib", "torch", "transformers", "pandas", "distributed")
+COMMANDS = "demo fit adapt review update sort count predict evaluate suggest explain embed"
 
 
 def run_without(modules, *arguments):
@@ -27,12 +28,17 @@ def run_without(modules, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True)
 
 
-def test_the_demo_shows_both_jobs_with_the_base_install():
+def test_the_demo_shows_the_job_with_the_base_install():
     result = run_without(EXTRAS, "demo")
-    before, after, unseen, *_ = map(float, re.findall(r"([\d.]+)%", result.stdout))
-    assert after > before + 3
-    assert unseen > 50
-    assert "scikit-learn" in result.stdout
+    named, adapted, *taught, certified = map(float, re.findall(r"(\d+\.\d)%", result.stdout))
+    assert named < adapted < 70 < 90 < taught[-1]
+    assert certified >= 95
+    assert int(re.search(r"certifies ([\d,]+)", result.stdout)[1].replace(",", "")) > 1000
+    counts = re.findall(r"(\d+) to (\d+) +\|.*\| +(\w+)", result.stdout)
+    assert len(counts) == 5
+    for low, high, name in counts:
+        assert int(low) <= int(re.search(rf"(\d+) {name}", result.stdout)[1]) <= int(high)
+    assert "synthetic" in result.stdout
     assert result.stderr == ""
 
 
@@ -40,19 +46,40 @@ def test_help_loads_no_library():
     assert "evaluate" in run_without(("numpy", "joblib", "sklearn"), "--help").stdout
 
 
-@pytest.mark.parametrize(
-    "command", ["demo", "fit", "adapt", "update", "predict", "evaluate", "suggest", "explain"]
-)
+@pytest.mark.parametrize("command", COMMANDS.split())
 def test_every_command_has_help_with_an_example(cli, command):
-    assert f"examples:\n  nearclass {command}" in cli(f"{command} --help").out
+    assert f"Examples:\n  nearclass {command}" in cli(f"{command} --help").out
 
 
 @pytest.mark.parametrize(
     "line",
-    ["", "fit a", "predict a b --top 0", "predict a b --unknown-below 50", "fit a -o b --method x"],
+    [
+        "",
+        "fit a",
+        "predict a b --top 0",
+        "predict a b --unknown-below 50",
+        "fit a -o b --method x",
+        "fit a -o b --scale 9,1",
+        "predict a b --jobs 1 --scheduler c",
+        "count a b --plot c.gif",
+        "reproduce",
+        "predict a b --unknown-below nan",
+    ],
 )
 def test_a_usage_error_exits_with_2(cli, line):
-    assert "usage: nearclass" in cli(line, code=2).err
+    assert "Usage: nearclass" in cli(line, code=2).err
+
+
+def test_the_version_and_the_short_option_for_help(cli):
+    assert cli("--version").out == f"nearclass {nc.__version__}\n"
+    assert "--max-test" in cli("reproduce office31 -h").out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/null")
+def test_a_model_may_be_thrown_away(cli):
+    X, y = toy_rows(0)
+    np.savez("data.npz", X=X, y=y)
+    assert "Fitted on 32 items" in cli("fit data.npz -o /dev/null").err
 
 
 @pytest.mark.parametrize(

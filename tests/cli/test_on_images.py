@@ -80,9 +80,9 @@ def test_a_missing_extra_gets_one_line(cli, monkeypatch):
 
 
 def test_the_method_decides_between_embeddings_and_descriptors():
-    assert type(routes.choose_extractor(None, routes.methods()["i2cdml"])) is nc.features.RootSIFT
+    assert type(routes.extractor_for([], routes.methods()["i2cdml"], None)) is nc.features.RootSIFT
     with pytest.raises(ValueError, match="one embedding per image"):
-        routes.choose_extractor("sift", routes.methods()["prototypes"])
+        routes.extractor_for(["sift"], routes.methods()["prototypes"], None)
 
 
 def test_unusable_images_are_skipped_in_fitting_and_noted_in_predictions(cli):

@@ -140,11 +140,30 @@ def test_update_keeps_the_audit_from_the_model(job, cli):
     job.sit().answer(0, "glass")
     job.audit(60)
     told = cli("update model.npz photos.npz --labels model.answers.csv -o other.npz").err
-    assert "60 more are in the audit" in told
+    assert "60 of these labels go to the audit" in told
     assert job.taught("other.npz") == {0: "glass"}
     cli("adapt other.npz photos.npz -o third.npz")
     assert table("third.answers.csv") == table()
     assert cli("count third.npz photos.npz").out == cli(BOTH[0]).out
+
+
+@pytest.mark.parametrize("verb", ["adapt model.npz", "fit source.npz --adapt"])
+def test_target_labels_do_not_teach_the_audits_mistakes(here, cli, verb):
+    """They would leave the sample, and the rest of it would certify what is not so."""
+    X, y = toy_embeddings((50,) * 6)
+    np.savez("source.npz", X=toy_embeddings(seed=1)[0], y=toy_embeddings(seed=1)[1])
+    y[::12] = np.roll(y, 50)[::12]  # which no model can tell by their looks
+    job = Job(X, y)
+    audited, guesses = job.audit(80), nc.load("model.npz").predict(X)
+    mistakes = [row for row in audited if guesses[row] != y[row]]
+    other = next(row for row in range(1, 12) if row not in audited)
+    write_sample({job.items[row]: y[row] for row in [*mistakes, other]})
+    cli(f"{verb} photos.npz --target-labels sample.csv -o model.npz")
+    assert job.taught() == {other: y[other]}
+    assert table()[job.items[other]] == (y[other], "no")
+    cli(BOTH[1])
+    places = np.array([folders()[item] for item in job.items])
+    assert np.mean((places == y)[places != "_flagged"]) >= 0.95
 
 
 def test_an_audit_that_the_model_has_learnt_is_refused(job, cli):

@@ -1,6 +1,8 @@
-"""`nc.photos.fit` and `nc.photos.predict` do what the commands do."""
+"""The functions of `nc.photos` do what the commands do."""
 
 import csv
+import json
+import logging
 import shlex
 from pathlib import Path
 
@@ -181,6 +183,39 @@ def test_a_stray_row_is_named_by_its_item():
 def test_a_batch_that_changes_nothing_is_warned_of():
     with pytest.warns(UserWarning, match="nothing changed"):
         nc.photos.fit("source.npz", method="nbnn", adapt="target.npz")
+
+
+def test_adapt_evaluate_and_suggest_give_what_the_commands_do(cli):
+    reading, option = {"label_column": "sort"}, "--label-column sort"
+    model = nc.photos.fit("source.csv", output="model.npz", **reading)
+    assert nc.photos.adapt(model, "target.csv", **reading) is model
+    nc.save(model, "python.npz")
+    cli(f"adapt model.npz target.csv {option} -o model.npz")
+    assert Path("python.npz").read_bytes() == Path("model.npz").read_bytes()
+    scores = json.loads(cli(f"evaluate model.npz target.csv {option} --json").out)
+    assert json.loads(json.dumps(nc.photos.evaluate(model, "target.csv", **reading))) == scores
+    for random in (False, True):
+        table = pd.DataFrame(nc.photos.suggest(model, "target.csv", 4, random=random))
+        written = cli(f"suggest model.npz target.csv -n 4 {'--random' * random}")
+        assert table.to_dict("records") == written.rows
+    with pytest.raises(TypeError, match="label_colum"):
+        nc.photos.evaluate(model, "target.csv", label_colum="sort")
+
+
+def test_an_output_keeps_its_labels_in_python_too():
+    nc.photos.fit("source.npz", adapt="target.npz", target_labels={"1": "a"}, output="model.npz")
+    with pytest.raises(ValueError, match="holds 1 label that would be lost"):
+        nc.photos.fit("source.npz", output="model.npz")
+
+
+def test_the_steps_are_logged_and_a_target_folder_is_opened_once(caplog):
+    Path("photos/notes.txt").touch()
+    for _ in range(2):  # the second time, the output holds labels
+        caplog.clear()
+        with caplog.at_level(logging.INFO, "nearclass"):
+            few = {"a/0.png": "dots"}
+            nc.photos.fit(names=PATTERNS, adapt="photos", target_labels=few, output="model.npz")
+        assert caplog.text.count("left out of photos") == caplog.text.count("Adapted to 9") == 1
 
 
 def test_predict_takes_the_options_of_the_command():

@@ -1,149 +1,137 @@
-"""Options and output that several commands share."""
+"""What several commands share: their frame, their options, and writing a result."""
 
-import argparse
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from nearclass.features import Extractor
+import click
+from click import Choice, IntRange, argument, option
 
-DATA_FORMS = "a folder of images, or features in a table (such as .csv) or in arrays (such as .npz)"
-_IMAGES_PER_WORKER = 64  # fewer do not repay starting one
+Decorator = Callable[[Any], Any]
+
+DATA = "a folder of images, or features in a table (such as .csv) or in arrays (such as .npz)"
+COUNT = IntRange(min=1)
+
 _LINES_AT_ONCE = 256
 
 
-def add_command(subparsers: Any, name: str, summary: str, *examples: str) -> Any:
-    return subparsers.add_parser(
-        name,
-        help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
-        epilog="examples:\n" + "".join(f"  nearclass {name} {line}\n" for line in examples),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+class Command(click.Command):
+    """A command that runs on the workers that its options name, and whose help has examples."""
+
+    def invoke(self, ctx: click.Context) -> None:
+        jobs, scheduler = ctx.params.pop("jobs", None), ctx.params.pop("scheduler", None)
+        if jobs is not None and scheduler is not None:
+            ctx.fail("give either --jobs or --scheduler")
+        ctx.obj()  # which is `before_running`
+        from nearclass.core.parallel import workers
+        from nearclass.photos.data import may_start_workers
+
+        ctx.call_on_close(partial(may_start_workers.reset, may_start_workers.set(True)))
+        with workers(jobs, scheduler):
+            super().invoke(ctx)
+
+    def get_short_help_str(self, limit: int = 0) -> str:
+        return (self.help or "").partition("\n")[0]  # whole, where click would cut it short
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if self.epilog is not None:
+            with formatter.section("Examples"):
+                for line in self.epilog.split("\n"):
+                    formatter.write(f"  {ctx.command_path} {line}\n")
 
 
-def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="a file from `nearclass fit`")
+def command(*examples: str) -> Callable[[Any], click.Command]:
+    return click.command(cls=Command, epilog="\n".join(examples))
 
 
-def add_output_option(
-    parser: argparse.ArgumentParser, metavar: str, what: str, *, instead: str | None = None
-) -> None:
-    default = f" (default: {instead})" if instead else ""
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=_output_file,
-        metavar=metavar,
-        required=instead is None,
-        help=f"the {what} to write{default}",
-    )
+def several(*decorators: Decorator) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
 
 
-def add_labels_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--labels",
-        type=Path,
-        metavar="FILE",
-        help="the labels, if LABELLED has none: a table of item and label, or one label a row",
-    )
+def path(name: str, metavar: str, help: str, **more: Any) -> Decorator:
+    """Declare an argument or an option that is a path. The library says what is wrong with it."""
+    declare = option if name.startswith("-") else argument
+    return declare(name, metavar=metavar, type=Path, help=help, **more)
 
 
-def add_sample_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--labels",
-        type=Path,
-        metavar="SAMPLE",
-        help="a table that labels a random sample (default: the audit that `review` has kept)",
-    )
+def flag(name: str, help: str) -> Decorator:
+    return option(name, is_flag=True, help=help)
 
 
-def add_new_class_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--new-class",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a class to add, from its labels or else by its name; may be repeated",
-    )
+def repeated(*names: str, metavar: str = "NAME", help: str) -> Decorator:
+    return option(*names, multiple=True, metavar=metavar, help=f"{help}; may be repeated")
 
 
-def add_among_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--among",
-        choices=("all", "unseen", "seen"),
-        default="all",
-        help="the classes that a zero-shot model may answer with (default: all)",
-    )
-
-
-def add_unknown_options(parser: argparse.ArgumentParser, action: str) -> None:
-    parser.add_argument(
-        "--unknown-below",
-        type=probability,
-        default=0.0,
-        metavar="P",
-        help=f"{action} items whose confidence is below P, from 0 to 1",
-    )
-    parser.add_argument(
-        "--flag-unknown",
-        action="store_true",
-        help=f"{action} items that seem to be of none of the model's classes",
-    )
-
-
-def add_features_option(parser: argparse.ArgumentParser, default: str = "") -> None:
-    parser.add_argument(
-        "--features",
-        action="append",
-        metavar="NAME",
-        help="sift, surf, or a Hugging Face model's name or folder; given twice, two networks side "
-        f"by side, of which the first reads any names (default: {default}facebook/dinov2-small if "
-        "the deep extra is installed, else sift)",
-    )
-    parser.add_argument(
-        "--precision",
-        choices=("auto", "float32"),
-        help="how a network runs: auto is the fastest way that agrees with float32 (the default), "
-        "and float32 is plain torch",
-    )
-
-
-def add_worker_options(parser: argparse.ArgumentParser) -> None:
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument(
-        "--jobs",
-        type=int,
-        metavar="N",
-        help="use N worker processes, or -1 for one a core (default: chosen by the work)",
-    )
-    where.add_argument("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS")
-
-
-def _output_file(text: str) -> Path:
-    if text.endswith(("/", os.sep)):  # which a Path would forget
-        raise argparse.ArgumentTypeError(f"{text} names a folder: name the file to write")
-    return Path(text)
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
-    return int(text)
+def output(metavar: str, help: str, required: bool = True) -> Decorator:
+    kind = Path if metavar == "DIR" else _file_to_write
+    return option("-o", "--output", metavar=metavar, type=kind, required=required, help=help)
 
 
 def probability(text: str) -> float:
-    try:
-        if 0 <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"must be a number from 0 to 1, not {text!r}")
+    if not 0 <= float(text) <= 1:  # click's own range lets NaN pass
+        raise click.BadParameter(f"must be a number from 0 to 1, not {text!r}")
+    return float(text)
+
+
+def _file_to_write(text: str) -> Path:
+    if text.endswith(("/", os.sep)):  # which a Path would forget
+        raise click.BadParameter(f"{text} names a folder: name the file to write")
+    return Path(text)
+
+
+model = path("model", "MODEL", "a file from `nearclass fit`")
+labels = path(
+    "--labels", "FILE", "for items that have none: a table of item and label, or one label a row"
+)
+workers = several(
+    option("--jobs", type=int, metavar="N", help="use N worker processes, or -1 for one a core"),
+    option("--scheduler", metavar="ADDRESS", help="use the Dask cluster at ADDRESS"),
+)
+# These end the options of a command that reads a collection, and are the library's keywords.
+reading = several(
+    workers,
+    option(
+        "--progress/--no-progress",
+        default=lambda: sys.stderr.isatty(),
+        help="whether to show progress bars (default: on a terminal)",
+        show_default=False,
+    ),
+    option(
+        "--label-column",
+        metavar="NAME",
+        help="the column or array of labels, by name or by number, in every file that has it "
+        "(default: label, class, category, target or y)",
+    ),
+    option("--item-column", metavar="NAME", help="the one that names the items"),
+    repeated("--ignore-column", "ignore_columns", help="one to leave out"),
+    repeated("--feature-column", "feature_columns", help="one to keep as a feature"),
+    option("--array", metavar="NAME", help="the array, or column of vectors, with the features"),
+    option("--header/--no-header", default=None, help="whether a table has a header"),
+    option("--encoding", metavar="NAME", help="of text that is neither Unicode nor Windows-1252"),
+    option("--count-from", type=Choice((0, 1)), help="where labels refer to rows by number"),
+    option("--items-in", type=Choice(("rows", "columns")), help="where the shape leaves that open"),
+    flag("--by-position", "match features by their order, not their names"),
+    flag("--by-order", "match labels to items by order, not by name"),
+    option(
+        "--labels-folder",
+        metavar="PATTERN",
+        help="what a file of labels calls the images' folder; other folders' rows are left out",
+    ),
+    option(
+        "--class-folder",
+        type=Choice(("outer", "inner")),
+        help="which folders are the classes, where folders hold further folders",
+    ),
+)
 
 
 def say(text: str) -> None:
@@ -151,59 +139,19 @@ def say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def say_accuracy(classifier: Any) -> None:
-    """Say what a model's confidence rests on, if it can learn from labels."""
-    from nearclass.core.estimator import Can, is_adapted, kind_of
-    from nearclass.engine.learner import count_labels
-
-    can, n_labels = kind_of(classifier).can, count_labels(classifier)
-    is_checked = Can.CHECK in can and is_adapted(classifier)
-    estimate = classifier.check_.estimated_accuracy if is_checked else -1
-    if Can.UPDATE not in can or not (estimate >= 0 or Can.NAMES in can):
-        return
-    # Labels revise the estimate only where the batch was large enough to be kept.
-    is_current = estimate >= 0 and (n_labels == 0 or classifier._batch is not None)
-    subject = f"The estimated accuracy of {estimate:.0%}" if is_current else "The confidence"
-    if n_labels:
-        say(f"  {subject} is calibrated on {n_labels:,} labels")
-    else:
-        say(
-            f"  {subject} is a guess, made without labels. To firm it up, and to raise it, label "
-            "some items with `nearclass review`"
-        )
-
-
-def show_progress() -> bool:
-    return sys.stderr.isatty()
-
-
-def emit(text: str | Iterator[str], path: Path | None = None, *, private: bool = False) -> None:
+def emit(lines: Iterable[str], path: Path | None = None) -> None:
     """Write a result to `path`, or to standard output. Lines are written as they come."""
-    lines = iter([text]) if isinstance(text, str) else text
+    from nearclass.io.atomic import atomic_write
+
     # Nothing is written before the first block, by when most errors have shown.
-    blocks = iter(lambda: "".join(islice(lines, _LINES_AT_ONCE)), "")
+    rest = iter(lines)
+    blocks = iter(lambda: "".join(islice(rest, _LINES_AT_ONCE)), "")
     blocks = chain([next(blocks, "")], blocks)
     if path is None or str(path) == "-":
         encoding = sys.stdout.encoding or "utf-8"
         for block in blocks:
             print(block.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
     else:
-        from nearclass.io.atomic import atomic_write
-
-        with atomic_write(path, private=private) as file:
+        with atomic_write(path) as file:
             file.writelines(block.encode("utf-8", "backslashreplace") for block in blocks)
         say(f"Wrote {path}")
-
-
-def default_workers(extractor: "Extractor | None", n_images: int) -> AbstractContextManager[None]:
-    """Work on the workers that the user chose, or else on all cores."""
-    from joblib.parallel import cpu_count, get_active_backend
-
-    from nearclass.core.estimator import Can, kind_of
-    from nearclass.core.parallel import dask_client, workers
-
-    _, n_jobs = get_active_backend()
-    is_parallel = extractor is None or Can.USE_ALL_CORES in kind_of(extractor).can
-    settled = n_jobs is not None or dask_client() or is_parallel
-    # Processes, not threads: a thread still inside OpenCV after Ctrl-C would abort the exit.
-    return workers(None if settled else min(cpu_count(), 1 + n_images // _IMAGES_PER_WORKER))

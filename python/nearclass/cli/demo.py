@@ -1,57 +1,61 @@
-"""nearclass demo"""
+"""`nearclass demo`: the job from names to counts, on embeddings that are made up on the spot."""
 
-import argparse
 from typing import Any
 
-from nearclass.cli import common
+from nearclass.cli.common import command
+
+_SIZES = {"crazing": 500, "inclusion": 400, "patches": 300, "pitting": 150, "scratches": 150}
+_WIDTH, _ROUNDS, _ASKED, _AUDITED = 64, 4, 10, 200
 
 
-def add_parser(subparsers: Any) -> None:
-    summary = "show domain adaptation and zero-shot learning on digits, with nothing to download"
-    common.add_command(subparsers, "demo", summary, "").set_defaults(run=run)
+@command("")
+def demo() -> None:
+    """Show the whole job on synthetic data, from class names to counts, with no download."""
+    import numpy as np
+
+    import nearclass as nc
+
+    names, X, truth = _steel_defects()
+    print(f"The job is to sort {len(X):,} photographs of steel into {len(names)} kinds of defect.")
+    print("The data is synthetic: embeddings, as of a network that barely knows their names.")
+    print("Their true classes stand in for you, and score each step.\n")
+
+    model = nc.NameClassifier(names).fit()
+    print(f"{'1. Fit, from the names alone':45}{model.score(X, truth):6.1%} right")
+    print(f"{'2. Adapt to the unlabelled photographs':45}{model.adapt(X).score(X, truth):6.1%}")
+    print("3. Label those that the model asks about")
+    untaught = np.arange(len(X))
+    for _ in range(_ROUNDS):
+        rows = nc.trust.worth_labelling(model, X, _ASKED)
+        model.partial_fit(X[rows], truth[rows])
+        untaught = np.setdiff1d(untaught, rows)
+        score = model.score(X[untaught], truth[untaught])
+        print(f"{f'   With {len(X) - len(untaught)} labels':45}{score:6.1%} of the others")
+
+    print(f"4. Audit: label {_AUDITED} more, drawn at random and kept from the model")
+    sample = np.random.default_rng(0).choice(untaught, _AUDITED, replace=False)
+    y = np.where(np.isin(np.arange(len(X)), sample), truth, np.array(None))
+    accepted = nc.trust.certify(model, X, y, accuracy=0.95)
+    print(f"   It certifies {accepted.sum():,} photographs as 95% right, with 95% confidence.")
+    print(f"   In truth {model.score(X[accepted], truth[accepted]):.1%} of those are right.\n")
+    print(nc.trust.count(model, X, y))
+    print(f"In truth there are {', '.join(f'{size} {name}' for name, size in _SIZES.items())}.")
+    print("\nNext, on your own: nearclass fit --names A,B,C --adapt photos/ -o model.npz")
 
 
-def run(args: argparse.Namespace) -> None:
-    _domain_adaptation()
-    _zero_shot()
-    print("\nNext, on your own images: nearclass fit LABELLED --adapt UNLABELLED -o model.npz")
+def _steel_defects() -> tuple[dict[str, Any], Any, Any]:
+    """Return the names' embeddings, the photographs', and their classes.
 
+    A class has two looks, and its name says little of what they share. All are seen in one light,
+    which favours some names.
+    """
+    import numpy as np
 
-def _domain_adaptation() -> None:
-    from nearclass import DANBNN
-    from nearclass.cli import demo_data
-
-    drawn, drawn_labels = demo_data.drawn_digits()
-    written, written_labels = demo_data.handwritten_digits()
-    source, target = demo_data.patches(drawn), demo_data.patches(written)
-    print("1. Domain adaptation (DA-NBNN on bags of image patches)")
-    print(f"   Labelled:   {len(source):,} digits, drawn just now from straight lines")
-    print(f"   Unlabelled: {len(target):,} handwritten digits (UCI's, shipped with scikit-learn)")
-    print(demo_data.sketch(drawn[:3], written[:3]), flush=True)
-    # The defaults adopt 10 images a class, too few for a target of this size.
-    model = DANBNN(n_rounds=10, per_class=5).fit(source, drawn_labels)
-    print(f"   Accuracy before adapting: {model.score(target, written_labels):.1%}", flush=True)
-    print(f"   Accuracy after adapting:  {model.adapt(target).score(target, written_labels):.1%}")
-
-
-def _zero_shot() -> None:
-    from nearclass import ZeroShotClassifier
-    from nearclass.cli import demo_data
-
-    data = demo_data.two_digit_numbers()
-    model = ZeroShotClassifier(data.attributes).fit(data.train, data.train_labels)
-    n_seen, n_classes = model.seen_.sum(), len(model.classes_)
-    print("\n2. Zero-shot (the numbers 00 to 99, put together from those handwritten digits)")
-    print(f"   Labelled:   images of {n_seen} numbers; none of the other {n_classes - n_seen}")
-    print("   Attributes: the segments that each number lights on a calculator's display")
-    print(f"   Unlabelled: {len(data.test):,} new images, each classified among all {n_classes}")
-    is_unseen = ~model.seen_[data.test_labels]
-
-    def accuracy() -> str:
-        right = model.predict(data.test) == data.test_labels
-        seen, unseen = right[~is_unseen].mean(), right[is_unseen].mean()
-        return f"{unseen:.1%} on unseen numbers, {seen:.1%} on seen ones"
-
-    print(f"   Accuracy before adapting: {accuracy()}", flush=True)
-    model.adapt(data.test)
-    print(f"   Accuracy after adapting:  {accuracy()}")
+    rng, n_classes = np.random.default_rng(0), len(_SIZES)
+    codes = np.repeat(np.arange(n_classes), list(_SIZES.values()))
+    meanings, misreadings = rng.normal(size=(2, n_classes, _WIDTH))
+    looks = meanings[:, None] + rng.normal(0, 0.5, (n_classes, 2, _WIDTH))
+    light, noise = rng.normal(0, 2, _WIDTH), rng.normal(0, 2.2, (len(codes), _WIDTH))
+    X = looks[codes, rng.integers(2, size=len(codes))] + light + noise
+    names = dict(zip(_SIZES, 0.35 * meanings + misreadings, strict=True))
+    return names, X, np.array(list(_SIZES))[codes]

@@ -1,9 +1,22 @@
-from .counting import count
+from .auditing import count
 from .embedding import embed
-from .fitting import fit
+from .fitting import adapt, fit
 from .predicting import predict
 from .reviewing import review
+from .scoring import evaluate
 from .sorting import sort
+from .suggesting import suggest
 from .updating import update
 
-__all__ = ["count", "embed", "fit", "predict", "review", "sort", "update"]
+__all__ = [
+    "adapt",
+    "count",
+    "embed",
+    "evaluate",
+    "fit",
+    "predict",
+    "review",
+    "sort",
+    "suggest",
+    "update",
+]

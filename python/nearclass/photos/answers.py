@@ -1,6 +1,7 @@
-"""The table beside a model that keeps a person's answers, each under its item's fingerprint."""
+"""What lies beside a model: a person's answers, and the items seen, under their fingerprints."""
 
 import hashlib
+import json
 import os
 import re
 import warnings
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import some_of
+from nearclass._checks import Mask, some_of
 from nearclass._spool import release_pages
 from nearclass.core.statistics import chunks
 from nearclass.io import FeatureSet, ImageFolder
@@ -129,20 +130,55 @@ class Answers:
         if not (self.rows or self.path.exists()):
             return
         notes = list(dict.fromkeys(name for answer in self.rows.values() for name in answer.notes))
-        lines = (
-            [
-                a.item,
-                a.label,
-                "yes" if a.is_audit else "no",
-                a.time,
-                a.learnt,
-                key.partition(" ")[0],
-            ]
-            + [a.notes.get(name, "") for name in notes]
-            for key, a in self.rows.items()
-        )
+        lines = []
+        for key, row in self.rows.items():
+            audit, fingerprint = "yes" if row.is_audit else "no", key.partition(" ")[0]
+            more = [row.notes.get(name, "") for name in notes]
+            lines.append([row.item, row.label, audit, row.time, row.learnt, fingerprint, *more])
         text = csv_text([*_HEADER, *notes], lines)
         write_text(self.path, text, private=self.model.exists() and any_private([self.model]))
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """The fingerprints that a model's reviews have seen, in the order in which they came.
+
+    Attributes:
+        n_old: How many came before the latest did, or 0 if all came together.
+        n_audited: How many had come when the audit last got an answer.
+        draws: For each table from `suggest --random`, its items and all that it was drawn from.
+    """
+
+    keys: list[str]
+    n_old: int = 0
+    n_audited: int = 0
+    draws: list[list[list[str]]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, model: Path) -> "Arrivals":
+        if not (path := beside(model, "seen.json")).exists():
+            return cls([])
+        try:
+            return cls(**json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            raise ValueError(f"{path} is damaged: delete it, which loses no answer") from None
+
+    def write(self, model: Path) -> None:
+        write_text(beside(model, "seen.json"), json.dumps(vars(self)))
+
+    def with_items(self, keys: Iterable[str]) -> "Arrivals":
+        known = set(self.keys)
+        new = [key for key in keys if key not in known]
+        return replace(self, keys=self.keys + new, n_old=len(self.keys)) if new else self
+
+    def with_draw(self, sample: list[str], keys: list[str]) -> "Arrivals":
+        return replace(self, draws=[*(d for d in self.draws if d[0] != sample), [sample, keys]])
+
+    def are_new(self, keys: list[str]) -> Mask:
+        return np.isin(keys, np.array(self.keys[: self.n_old], str), invert=True) & (self.n_old > 0)
+
+    def are_unaudited(self, keys: list[str]) -> Mask:
+        return np.isin(keys, np.array(self.keys[: self.n_audited], str), invert=True)
 
 
 def beside(model: Path, ending: str) -> Path:
@@ -183,15 +219,12 @@ def fingerprints_of(part: Data, whole: Data) -> list[str]:
 
     if isinstance(part, ImageFolder) and isinstance(whole, ImageFolder):
         sizes = set(map(size, part.paths))
-        whole = select_items(
-            whole, [n for n, path in enumerate(whole.paths) if size(path) in sizes]
-        )
+        alike = [n for n, path in enumerate(whole.paths) if size(path) in sizes]
+        whole = select_items(whole, alike)
     key_of = dict(zip(whole.items, fingerprints(whole), strict=True))
-    return (
-        [key_of[item] for item in part.items]
-        if len(key_of) == len(whole.items)
-        else fingerprints(part)
-    )
+    if len(key_of) < len(whole.items):  # some share their name
+        return fingerprints(part)
+    return [key_of[item] for item in part.items]
 
 
 def _row_digests(data: FeatureSet) -> Iterator[str]:

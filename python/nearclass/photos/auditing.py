@@ -1,28 +1,29 @@
-"""A collection's random sample: the audit beside its model, or a table of labels."""
+"""Counts and certificates from a random sample: the audit beside a model, or a table of labels."""
 
+import copy
 import warnings
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Ints, check_number, some_of
-from nearclass.features import Extraction
+from nearclass._checks import Ints, Mask, check_number, some_of
 from nearclass.io.item_names import Data, origin
-from nearclass.io.joins import as_old_or_new_classes, joined_labels
+from nearclass.io.joins import as_old_or_new_classes, joined_labels, select_items
 from nearclass.io.label_files import LabelFile
 from nearclass.io.names import loose
 from nearclass.io.options import Options
-from nearclass.photos.answers import Answers
-from nearclass.photos.arrivals import Arrivals
-from nearclass.photos.draws import DRAW, check_draw, skipping
-from nearclass.photos.inputs import Model
-from nearclass.photos.pieces import map_pieces
-from nearclass.photos.verdicts import Judge
-from nearclass.trust import Certificate
+from nearclass.photos.answers import Answers, Arrivals, fingerprints
+from nearclass.photos.data import batch_of, default_workers, map_usable
+from nearclass.photos.inputs import Input, Model, options_of
+from nearclass.photos.predicting import Judge
+from nearclass.trust import Certificate, Counts
 from nearclass.trust.certificates import ACCURACIES
-from nearclass.trust.random_sample import Predictions, RandomSample
+from nearclass.trust.random_sample import Predictions, RandomSample, truths_of
 
 LEVEL = 0.95  # of the commands' promises
 USUAL_SIZE = 60  # of an audit: without a mistake, 59 answers certify an accuracy of 95%
@@ -30,14 +31,50 @@ USUAL_SIZE = 60  # of an audit: without a mistake, 59 answers certify an accurac
 _AUDIT = (
     f"run `nearclass review MODEL INPUT --audit {USUAL_SIZE}` and answer the items that it shows"
 )
+_DRAW = "draw one with `nearclass suggest --random`"
+_NO_SAMPLE = (
+    f"this needs a random sample of {{}}, and the model has none: {_AUDIT}. "
+    f"Or {_DRAW}, fill it in, and give it with --labels"
+)
+_SKIPPING = (
+    "has no label for some of its sample's items, and skipping items biases it: "
+    "fill them in, with 'unknown' for an item of no class"
+)
 
 
-class Sampled(NamedTuple):
-    """The `sample` is of the `usable` items, and the others have `problems`."""
+def count(
+    model: Any,
+    images: Any,
+    *,
+    labels: Any = None,
+    level: float = LEVEL,
+    progress: bool = False,
+    **reading: Any,
+) -> Counts:
+    """Estimate how many of `images` each class has, with an interval for each.
 
-    sample: RandomSample
-    usable: Ints
-    problems: dict[int, str]
+    Args:
+        labels: A random sample, instead of the audit that `review` keeps beside the model's file.
+        level: The confidence of each interval.
+    """
+    model = Model.of(model)
+    source = Input.open(images, model, labels, progress, options_of(reading))
+    data, file, options = source.content, source.file, source.options
+    keys = [] if file else model.keys_of(data)
+    # Teaching passes over the audit's items, so after it they no longer stand for the unanswered
+    # rest. They do still test the model as it was when the audit began.
+    row_of = {key: n for n, key in enumerate(keys)}
+    later = model.answers.since_audit(row_of) if model.answers else {}
+    with default_workers(data, model.extractor):
+        earlier = _without(model, select_items(data, list(later))) if later else model
+        sample, usable, problems = _sampled(earlier, data, keys, file, options, progress, later)
+    source.report(problems)
+    codes, is_sure = sample.best_codes, sample.is_known | sample.is_sampled
+    rows = np.flatnonzero(np.isin(usable, list(later)))
+    codes[rows] = truths_of(np.array([later[n] for n in usable[rows]], object), sample.classes)
+    is_sure[rows] = True
+    least = np.bincount(codes[is_sure], minlength=len(sample.classes) + 1)[:-1]
+    return Counts.of(sample, level).within(least, least + (~is_sure).sum())
 
 
 def settle(
@@ -56,56 +93,17 @@ def settle(
     classes, certificate = model.unlearnt(data, keys), None
     if accuracy is not None:
         check_number(accuracy, "accuracy", *ACCURACIES)
-        sample, usable, _ = sampled(model, data, keys, file, options, progress)
+        sample, usable, _ = _sampled(model, data, keys, file, options, progress)
         is_eligible = np.ones(len(data.items), dtype=bool)
         if judge.flag_unknown or judge.unknown_below:  # what they flag is no part of the promise
-            is_eligible[:] = [
-                not v.is_unknown for v in judge.verdicts(data, model.extractor, False)
-            ]
+            verdicts = judge.verdicts(data, model.extractor, False)
+            is_eligible[:] = [not verdict.is_unknown for verdict in verdicts]
         certificate = Certificate.of(sample, accuracy, LEVEL, is_eligible[usable])
-        names, is_sampled = [*sample.classes.tolist(), None], sample.is_sampled
+        names, is_sampled = [*model.classes, None], sample.is_sampled
         given = zip(usable[is_sampled], sample.truths[is_sampled], strict=True)
         classes |= {position: names[code] for position, code in given}
         classes = dict.fromkeys(usable[~certificate.accepted]) | classes
     return {data.items[position]: name for position, name in classes.items()}, certificate
-
-
-def sampled(
-    model: Model,
-    data: Data,
-    keys: list[str],
-    file: LabelFile | None,
-    options: Options,
-    progress: bool,
-    untaught: Collection[int] = (),
-) -> Sampled:
-    """Predict every item, and refuse unless a sample stands for them all.
-
-    The model lacks the answers for the items at the `untaught` positions.
-    """
-    classifier, answers = model.classifier, model.answers
-    if file is None and not (answers and answers.rows):
-        raise ValueError(_no_audit(data))
-    y = _from_table(data, file, options, classifier.classes_.tolist()) if file else []
-    pieces = list(map_pieces(_predict, classifier, data, classifier, model.extractor, progress))
-    problems = {position: why for _, piece, _ in pieces for position, why in piece.items()}
-    if len(problems) == len(data.items):
-        raise ValueError(f"{origin(data)} has no usable image")
-    columns = zip(*(predictions for *_, predictions in pieces if predictions), strict=True)
-    predictions = Predictions(*map(np.concatenate, columns))
-    usable = np.concatenate([positions for positions, *_ in pieces])
-    if file:
-        check_draw(answers, data, file, y, usable)
-        y = [y[position] for position in usable]
-        return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
-    assert answers
-    y, taught = _from_audit(answers, data, [keys[n] for n in usable], usable, untaught)
-    predictions = predictions.with_answers(taught, classifier.classes_)
-    try:
-        return Sampled(RandomSample.checked(classifier.classes_, predictions, y), usable, problems)
-    except ValueError as refusal:
-        remedy = 'The review page starts another sample with "Teach these, and audit anew"'
-        raise ValueError(f"{refusal}. {remedy}") from None
 
 
 def audit_order(keys: list[str]) -> Ints:
@@ -119,9 +117,48 @@ def answered_run(order: Iterable[int], audit: Mapping[int, Any], taught: Collect
     return np.fromiter(takewhile(audit.__contains__, untaught), np.int64)
 
 
-def _predict(classifier: Any, piece: Extraction) -> tuple[Ints, dict[int, str], Predictions | None]:
-    predictions = Predictions.of(classifier, piece.features) if len(piece.usable) else None
-    return piece.usable, piece.problems, predictions
+def _sampled(
+    model: Model,
+    data: Data,
+    keys: list[str],
+    file: LabelFile | None,
+    options: Options,
+    progress: bool,
+    untaught: Collection[int] = (),
+) -> tuple[RandomSample, Ints, dict[int, str]]:
+    """Return a sample that stands for all the usable items, those, and the others' problems.
+
+    The model lacks the answers for the items at the `untaught` positions.
+    """
+    classifier, answers = model.classifier, model.answers
+    if file is None and not (answers and answers.rows):
+        raise ValueError(_NO_SAMPLE.format(origin(data)))
+    y = _from_table(data, file, options, model.classes) if file else []
+    predict = partial(Predictions.of, classifier)
+    pieces, usable, problems = map_usable(predict, data, classifier, model.extractor, progress)
+    predictions = Predictions(*map(np.concatenate, zip(*pieces, strict=True)))
+    if file:
+        _check_draw(answers, data, file, np.array([label is not None for label in y]), usable)
+        y = [y[position] for position in usable]
+        return RandomSample.checked(classifier.classes_, predictions, y), usable, problems
+    assert answers
+    y, taught = _from_audit(answers, data, [keys[n] for n in usable], usable, untaught)
+    predictions = predictions.with_answers(taught, classifier.classes_)
+    try:
+        return RandomSample.checked(classifier.classes_, predictions, y), usable, problems
+    except ValueError as refusal:
+        remedy = 'The review page starts another sample with "Teach these, and audit anew"'
+        raise ValueError(f"{refusal}. {remedy}") from None
+
+
+def _without(model: Model, data: Data) -> Model:
+    """Return a copy that has all the model's classes, but no label for these items."""
+    classifier = copy.copy(model.classifier)
+    batch = batch_of(data, classifier, model.extractor, False)
+    if hasattr(classifier, "_forget") and len(batch.usable):
+        classifier._forget(batch.features)
+        classifier._keep_classes(model.classes)
+    return replace(model, classifier=classifier)
 
 
 def _from_audit(
@@ -134,7 +171,7 @@ def _from_audit(
     if len(taught) == len(keys):
         return [None] * len(keys), taught
     if not audit:
-        raise ValueError(_no_audit(data))
+        raise ValueError(_NO_SAMPLE.format(origin(data)))
     if (is_later := Arrivals.read(answers.model).are_unaudited(keys)).any():
         raise ValueError(
             f"{is_later.sum():,} items of {origin(data)} came after the audit, which says nothing "
@@ -146,30 +183,22 @@ def _from_audit(
     if len(places := np.flatnonzero(np.isin(run, list(audit)))) == 0:
         raise ValueError(f"the audit of {origin(data)} has no answer for its first item: {_AUDIT}")
     if n_unused := len(audit) - len(places):
-        message = (
-            f"the audit has a gap, so only {len(places):,} answers count, and not {n_unused:,}"
-        )
-        warnings.warn(f"{message} later ones. To close it, {_AUDIT}", stacklevel=4)
+        message = f"the audit has a gap, so only {len(places):,} answers count"
+        remedy = f"To close it, {_AUDIT}"
+        warnings.warn(f"{message}, and not {n_unused:,} later ones. {remedy}", stacklevel=4)
     y, run, names = np.full(len(keys), None), run[: places[-1] + 1], audit | later
     y[run] = [names[row] for row in run]
     return y.tolist(), taught
 
 
-def _no_audit(data: Data) -> str:
-    return (
-        f"this needs a random sample of {origin(data)}, and the model has none: {_AUDIT}. "
-        f"Or {DRAW}, fill it in, and give it with --labels"
-    )
-
-
 def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any]) -> list[Any]:
     if file.is_chosen:
         raise ValueError(
-            f"{file.path} holds the model's choices, so it is no random sample: {DRAW}"
+            f"{file.path} holds the model's choices, so it is no random sample: {_DRAW}"
         )
     filled = [n for n, label in enumerate(file.labels) if label is not None]
     if filled and filled[-1] >= len(filled) and len(file.labels) < len(data.items):
-        raise ValueError(skipping(file))
+        raise ValueError(f"{file.path} {_SKIPPING}")
     y = joined_labels(data, file, options)
     given = list(dict.fromkeys(label for label in y if label is not None))
     spelling = dict(zip(given, as_old_or_new_classes(given, classes), strict=True))
@@ -179,3 +208,36 @@ def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any
             "Correct them, or write 'unknown' for an item of no class"
         )
     return [spelling.get(label) for label in y]
+
+
+def _check_draw(
+    answers: Answers | None, data: Data, file: LabelFile, is_given: Mask, usable: Ints
+) -> None:
+    """Refuse a sample that skips items of its draw, or after which others came."""
+    draws = Arrivals.read(answers.model).draws if answers else []
+    keys = np.array(fingerprints(data) if draws else [])
+    given = set(keys[is_given].tolist()) if draws else set()
+    if own := [(sample, whole) for sample, whole in draws if given <= set(sample)]:
+        if not any(given == set(sample[: len(given)]) for sample, _ in own):
+            raise ValueError(f"{file.path} {_SKIPPING}")
+        is_later, hint = ~np.isin(keys, own[-1][1]), ""
+    else:
+        is_later = _are_newer(data, file, is_given)
+        hint = ". If they are not new, save the table again"
+    if later := [data.items[position] for position in usable[is_later[usable]]]:
+        raise ValueError(
+            f"{len(later):,} items of {origin(data)} came after {file.path}, which says nothing of "
+            f"them: {some_of(later, 3)}. For a new sample, {_DRAW}{hint}"
+        )
+
+
+def _are_newer(data: Data, file: LabelFile, is_given: Mask) -> Mask:
+    """A sample of one's own has no record, but the files' dates tell something."""
+    is_newer = np.zeros(len(is_given), dtype=bool)
+    if data.paths and file.path.is_file():
+        written = file.path.stat().st_ctime_ns
+        for n, path in enumerate(data.paths):
+            with suppress(OSError):
+                is_newer[n] = path.stat().st_ctime_ns > written
+    # Where the sample's own images are newer too, all were copied together.
+    return is_newer & ~is_newer[is_given].any()

@@ -1,6 +1,5 @@
 """Extracting features once, into a file that every command reads."""
 
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,27 +18,39 @@ from nearclass.features import Extractor
 from nearclass.io import FeatureSet, ImageFolder
 from nearclass.io.atomic import AnyPath, any_private, atomic_write
 from nearclass.io.relative_paths import relative_path
-from nearclass.photos.data import listed_problems, open_data, refuse_inputs
+from nearclass.photos.data import default_workers, extractions, path_of, refuse_inputs
 from nearclass.photos.digests import digest_if_readable
-from nearclass.photos.pieces import extractions
+from nearclass.photos.inputs import Input, options_of, say
 from nearclass.store.extractors import extractor_as_text
 
 
 def embed(
-    extractor: Extractor, images: Any, path: AnyPath, *, labels: Any = None, progress: bool = False
+    extractor: Extractor,
+    images: Any,
+    path: AnyPath,
+    *,
+    labels: Any = None,
+    progress: bool = False,
+    **reading: Any,
 ) -> FeatureSet:
-    """Write a folder's features to an .npz file, with the items' names, labels and extractor.
+    """Write a folder's features to an .npz file with the items' names, and return them.
 
-    `labels` has one entry for each image, or None. By default they are the class folders, if
-    there are any. Unusable images are left out with a warning. Return what was written.
+    The file records the extractor too. Unusable images are left out with a warning.
+
+    Args:
+        labels: A table's file, or a label or None for each image. By default they are the class
+            folders, if there are any.
     """
-    folder, path = open_data(images), Path(path)
+    source = Input.open(images, None, path_of(labels), progress, options_of(reading))
+    folder, path = source.content, Path(path)
     if not isinstance(folder, ImageFolder):
         raise ValueError(f"{folder.path} holds features already")
     if path.suffix.lower() != ".npz":
         raise ValueError(f"{path} must end in .npz, or it could not be read again")
     refuse_inputs(path, folder)
-    if labels is None:
+    if source.file:
+        labels = source.with_labels().y
+    elif labels is None:
         with suppress(ValueError):  # a flat folder, or one whose subfolders are no classes
             labels = folder.labels
     elif len(labels := list(labels)) != len(folder.items):
@@ -49,14 +60,10 @@ def embed(
     extractor = extractor._scaled_to(folder.paths)
     # Taken first, so that an image which is replaced meanwhile does not pass for the one described.
     digests = [digest_if_readable(image) or "" for image in folder.paths]
-    features, sizes, problems = _extract(extractor, folder, progress)
+    with default_workers(folder, extractor):
+        features, sizes, problems = _extract(extractor, folder, progress)
+    source.report(problems)
     usable = [position for position in range(len(folder.items)) if position not in problems]
-    skipped = listed_problems(problems, folder)
-    if not usable:
-        raise ValueError(f"{folder.root} has no usable image. {skipped}")
-    if problems:
-        message = f"skipped {len(problems)} of {len(folder.items)} images: {skipped}"
-        warnings.warn(message, stacklevel=2)
     features, offsets = features.reshape(sum(sizes), -1), offsets_of(np.array(sizes))
     has_bags = extractor._gives == "bags"
     data = FeatureSet(
@@ -71,6 +78,9 @@ def embed(
     details = _details(data, folder.root, path.resolve().parent)
     details |= {"offsets": offsets} if has_bags else {}
     _write(path, features, details, any_private(data.paths))
+    n_classes = len(set(data.labels or []) - {None})
+    labelled = f"in {n_classes} classes" if n_classes else "without labels"
+    say(f"Wrote {path}: {extractor._summary} of {len(usable):,} items {labelled}")
     return data
 
 

@@ -1,7 +1,10 @@
-"""Replacing a model file without losing a person's labels."""
+"""Writing over a file without losing an input, or a person's labels in a model or a table."""
 
+import copy
+import csv
+import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -10,12 +13,24 @@ from filelock import FileLock, Timeout
 
 from nearclass.core.estimator import is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
-from nearclass.features import Extractor
-from nearclass.io.item_names import Data
+from nearclass.io import headings, list_images
+from nearclass.io.arrays import ArrayFile
 from nearclass.io.joins import select_items
 from nearclass.io.names import loose
-from nearclass.photos.data import batch_of
+from nearclass.io.options import Options
+from nearclass.io.outputs import check_output
+from nearclass.io.tables import open_rows
+from nearclass.photos.data import batch_of, path_of
+from nearclass.photos.inputs import METADATA_FILES, Input, Model, say
 from nearclass.store.archive import Archive
+from nearclass.store.model_file import load
+
+_REMEDY = "name another file to write"
+_PREDICTIONS = re.compile(r"item,label,confidence,note(,label_\d+,confidence_\d+)*\n")
+_CONFIDENCE = re.compile(r"(\d\.\d{4})?")
+_SUGGESTED = {"", *map(loose, ("item", "guess", "second_guess"))}
+_COUNTS = ["class", "estimate", "low", "high", "predicted"]
+_ROWS_ABOVE_HEADER = 20
 
 
 @contextmanager
@@ -39,35 +54,106 @@ def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
         lock.release()
 
 
-def is_model_file(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        try:
-            Archive(file)
-        except (ValueError, BadZipFile):
-            return False
-    return True
+@contextmanager
+def writing_model(path: Path | None, *inputs: Any) -> Iterator[None]:
+    """Wait for the turn at a model's file, if there is one. The block saves the model."""
+    if path is None:
+        yield
+        return
+    check_output(path, _files_of(inputs))
+    with locked(path, lambda: say(f"Waiting for another command to finish with {path}")):
+        yield
+    say(f"Wrote {path}")
 
 
-def may_hide_labels(path: Path, classifier: Any) -> bool:
-    """Say whether a model's file is of a format that kept the effect of labels, but no record."""
-    with path.open("rb") as file:
-        version = Archive(file).description["format"]
-    method = kind_of(classifier).method
-    if method == "zero-shot":  # whose `update` left no mark either
-        return bool(version <= 7)
-    last = 7 if method == "relational" else 1 if method == "prototypes" else 0
-    return version <= last and is_adapted(classifier)
+@contextmanager
+def changing(model: Any, output: Any, *inputs: Any) -> Iterator[Model]:
+    """Yield a draft. If the block ends well, the model becomes that, and so does its file."""
+    path = path_of(output or model)
+    with writing_model(path, *inputs):
+        old = Model.of(model)
+        draft = Model(copy.copy(old.classifier), copy.copy(old.extractor), old.answers)
+        yield draft
+        if path:
+            draft.save(path)
+        old.classifier._records = draft.classifier._records
+        if old.extractor and draft.extractor:
+            old.extractor._records = draft.extractor._records
 
 
-def count_lost_labels(
-    old: Any, extractor: Extractor | None, base: Any, given: Iterable[tuple[Data, list[Any]]]
-) -> int:
-    """Count the labels of the classifier `old` that its successor would lack.
+def check_result(path: Path | None, *inputs: Any) -> None:
+    """Refuse a file for a page, a picture or a table, if it is an input or a taught model."""
+    if path:
+        check_labels_kept(path, remedy=_REMEDY)
+        check_output(path, _files_of(inputs))
 
-    The successor has those of any `base` classifier, and those `given` to some items of each set.
-    """
+
+def check_table(path: Path | None, overwrite: bool, *inputs: Any) -> None:
+    check_result(path, *inputs)
+    if path and not (overwrite or _description(path)) and _is_filled_table(path):
+        raise ValueError(
+            f"{path} has been filled in, and its labels would be lost: "
+            f"{_REMEDY}, or add --overwrite"
+        )
+
+
+def check_labels_kept(
+    output: Any,
+    given: Iterable[Input] = (),
+    base: Model | None = None,
+    remedy: str = f"{_REMEDY}, or add --overwrite",
+) -> None:
+    """Refuse to replace a model with labels that neither the `base` has, nor are `given` now."""
+    if not ((path := path_of(output)) and (description := _description(path))):
+        return
+    if base and base.answers and path.samefile(base.answers.model):
+        return
+    try:
+        saved = load(path)
+    except ValueError as error:
+        raise ValueError(f"{error}. It may hold labels: {remedy}") from None
+    try:
+        old = Model.of(saved)
+    except ValueError:  # an index, or a model that is not fitted
+        return
+    if _may_hide_labels(old.classifier, description["format"]):
+        raise ValueError(f"{path} is of an older format. It may hold labels: {remedy}")
+    if n_lost := _count_lost_labels(old, base and base.classifier, given):
+        labels = f"{n_lost:,} label{'s' * (n_lost > 1)}"
+        raise ValueError(f"{path} holds {labels} that would be lost: {remedy}")
+
+
+def _files_of(inputs: Iterable[Any]) -> Iterator[Path]:
+    """Yield all that a step may read when it is given these."""
+    for path in filter(None, map(path_of, inputs)):
+        yield path
+        with suppress(ValueError, OSError):  # the step reports those when it opens the input
+            if path.is_dir():
+                yield from (path / name for name in METADATA_FILES)
+                yield from list_images(path).paths
+            elif path.suffix.lower() == ".npz":
+                file = ArrayFile(path, Options())
+                names = file.vector(file.find("image_paths")) or []
+                yield from (path.resolve().parent / name for name in names)
+
+
+def _description(path: Path) -> Any:
+    """Return None for what is no model file."""
+    if path.is_file():
+        with path.open("rb") as file, suppress(ValueError, BadZipFile):
+            return Archive(file).description
+    return None
+
+
+def _may_hide_labels(classifier: Any, version: int) -> bool:
+    """Some formats kept the effect of labels, but no record of them."""
+    method = kind_of(classifier).method or ""
+    last = {"zero-shot": 7, "relational": 7, "prototypes": 1}.get(method, 0)
+    return version <= last and (is_adapted(classifier) or method == "zero-shot")
+
+
+def _count_lost_labels(model: Model, base: Any, given: Iterable[Input]) -> int:
+    old = model.classifier
     items, labels = old._taught_items()
     if len(labels) == 0:
         return 0
@@ -81,15 +167,41 @@ def count_lost_labels(
 
     if base is not None and _form(base) == _form(old) and len(base._taught_items()[1]):
         repeat(*base._taught_items())
-    for data, own in given:
-        wanted = {names[place] for place in lost}
-        some = [n for n, label in enumerate(own) if label is not None and loose(label) in wanted]
-        if some:
+    for source in given:
+        y, wanted = source.y, {names[place] for place in lost}
+        if some := [n for n, label in enumerate(y) if label is not None and loose(label) in wanted]:
             with suppress(ValueError):  # items that `old` cannot take are none of its own
-                batch = batch_of(select_items(data, some), old, extractor, progress=False)
-                repeat(old._check_items(batch.features), [own[some[n]] for n in batch.usable])
+                batch = batch_of(select_items(source.content, some), old, model.extractor, False)
+                repeat(old._check_items(batch.features), [y[some[n]] for n in batch.usable])
     return len(lost)
 
 
 def _form(classifier: Any) -> tuple[str, int]:
     return kind_of(classifier).takes, classifier.n_features_in_
+
+
+def _is_filled_table(path: Path) -> bool:
+    """Say whether a label column has a cell, or any column that was added beside `item`."""
+    if not path.is_file() or _is_as_predicted(path):
+        return False
+    with suppress(ValueError), closing(open_rows(path, None).stream()) as rows:
+        for line, cells in rows:
+            if (keys := list(map(loose, cells))) == _COUNTS:
+                break
+            if not {"item", *headings.LABELS}.isdisjoint(keys):
+                theirs = set(keys) - _SUGGESTED if "item" in keys else headings.LABELS
+                columns = [n for n, key in enumerate(keys) if key in theirs]
+                return any(row[n].strip() for _, row in rows for n in columns if n < len(row))
+            if line > _ROWS_ABOVE_HEADER:
+                break
+    return False
+
+
+def _is_as_predicted(path: Path) -> bool:
+    """A spreadsheet that saves the table changes its line ends, its first bytes or its digits."""
+    with path.open(encoding="utf-8", errors="replace", newline="") as file, suppress(csv.Error):
+        return bool(_PREDICTIONS.fullmatch(header := file.readline(1 << 20))) and all(
+            len(row) == header.count(",") + 1 and _CONFIDENCE.fullmatch(row[2])
+            for row in csv.reader(file)
+        )
+    return False

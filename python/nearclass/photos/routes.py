@@ -1,12 +1,12 @@
 """Choosing the features and the method: what was asked for, or else the best that is installed."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from nearclass.core.estimator import Can, Input, Kind, kind_of
+from nearclass.core.estimator import Can, Kind, kind_of
 from nearclass.core.extras import MissingExtraError
 from nearclass.features import SURF, DeepFeatures, Extractor, JoinedFeatures, RootSIFT
 from nearclass.store.schema import kinds
@@ -17,7 +17,11 @@ def methods() -> dict[str, Kind]:
     return {kind.method: kind for kind in kinds().values() if kind.method}
 
 
-def recommended(takes: Input, zero_shot: bool = False) -> Kind:
+def methods_that(ability: Can) -> list[str]:
+    return [name for name, kind in methods().items() if ability in kind.can]
+
+
+def recommended(takes: str, zero_shot: bool = False) -> Kind:
     return methods()["zero-shot" if zero_shot else "danbnn" if takes == "bags" else "prototypes"]
 
 
@@ -41,7 +45,7 @@ def asked_kind(method: str | None, names: bool, attributes: bool, labelled: bool
     method = method_name(method)
     needs = ("--attributes", attributes, Can.ZERO_SHOT), ("--names", names, Can.NAMES)
     for option, given, ability in needs:
-        able = [name for name, kind in methods().items() if ability in kind.can]
+        able = methods_that(ability)
         if method in able and not given:
             raise ValueError(f"--method {method} needs {option}")
         if given and method not in able:
@@ -49,15 +53,14 @@ def asked_kind(method: str | None, names: bool, attributes: bool, labelled: bool
     return methods()[method]
 
 
-def extractor_for(
-    features: list[str] | None, kind: Kind | None, precision: str | None
-) -> Extractor:
+def extractor_for(features: Sequence[str], kind: Kind | None, precision: str | None) -> Extractor:
     """Return what --features asks for. `kind` is None where any method would do."""
-    if not features or len(features) == 1:
-        return choose_extractor(features[0] if features else None, kind)
     if len(features) > 2:
         raise ValueError(f"--features names one or two networks, not {len(features)}")
-    extractors = [choose_extractor(name, kind) for name in features]
+    names: Sequence[str | None] = features or [None]
+    extractors = [_extractor_named(name, kind, precision or "auto") for name in names]
+    if len(extractors) == 1:
+        return extractors[0]
     models = [e.model for e in extractors if isinstance(e, DeepFeatures) and e._gives == "rows"]
     if len(models) < 2:
         raise ValueError(
@@ -67,39 +70,10 @@ def extractor_for(
     return JoinedFeatures(*models, precision=precision or "auto").fit()  # which runs one of them
 
 
-def choose_extractor(features: str | None, kind: Kind | None) -> Extractor:
-    """Return the extractor of this name, or else the best that is installed."""
-    has_deep, has_sift = _installed("torch", "transformers", "PIL"), _installed("cv2", "PIL")
-    needs_embeddings = kind is not None and kind.takes == "rows"
-    if features is None and has_sift and not needs_embeddings and (kind or not has_deep):
-        features = "sift"
-    if local := {"sift": RootSIFT, "rootsift": RootSIFT, "surf": SURF}.get(str(features).lower()):
-        if kind and needs_embeddings:
-            raise ValueError(
-                f"{kind.method} needs one embedding per image, and {features} gives many "
-                "descriptors: leave --features out, or name a Hugging Face model"
-            )
-        return local().fit()
-    if not has_deep:
-        lighter = "" if features or needs_embeddings else " (or the lighter 'nearclass[images]')"
-        raise MissingExtraError(
-            f"images need a feature extractor: run pip install 'nearclass[deep]'{lighter}"
-        )
-    extractor = DeepFeatures(output="patches" if kind and not needs_embeddings else "embedding")
-    name = features or extractor.model
-    if Path(name).is_dir():  # the model file may be used from any other folder
-        name = str(Path(name).resolve())
-    try:
-        return extractor.set_params(model=name).fit()
-    except ValueError as error:
-        hint = "" if needs_embeddings else " (--features sift and --features surf need no download)"
-        raise ValueError(f"{error}{hint}") from None
-
-
-def set_precision(extractor: Extractor | None, precision: str | None) -> None:
-    """Only a network has a choice: the other features are always plain float32."""
-    if precision and extractor and "precision" in extractor.get_params():
-        extractor.set_params(precision=precision)
+def network_files(features: Iterable[str]) -> list[Path]:
+    """Return the files of the networks whose folders --features names."""
+    folders = (Path(name) for name in features if name and Path(name).is_dir())
+    return [file for folder in folders for file in folder.iterdir()]
 
 
 def apply_settings(classifier: Any, params: dict[str, Any], texts: Iterable[str]) -> str:
@@ -117,13 +91,40 @@ def apply_settings(classifier: Any, params: dict[str, Any], texts: Iterable[str]
     return " ".join(text for text, _, _ in settings)
 
 
+def _extractor_named(name: str | None, kind: Kind | None, precision: str) -> Extractor:
+    """Without a name it is the best that is installed. Only a network has a precision."""
+    has_deep = all(map(find_spec, ("torch", "transformers", "PIL")))
+    has_sift = all(map(find_spec, ("cv2", "PIL")))
+    needs_embeddings = kind is not None and kind.takes == "rows"
+    if name is None and has_sift and not needs_embeddings and (kind or not has_deep):
+        name = "sift"
+    if local := {"sift": RootSIFT, "rootsift": RootSIFT, "surf": SURF}.get(str(name).lower()):
+        if kind and needs_embeddings:
+            raise ValueError(
+                f"{kind.method} needs one embedding per image, and {name} gives many "
+                "descriptors: leave --features out, or name a Hugging Face model"
+            )
+        return local().fit()
+    if not has_deep:
+        lighter = "" if name or needs_embeddings else " (or the lighter 'nearclass[images]')"
+        raise MissingExtraError(
+            f"images need a feature extractor: run pip install 'nearclass[deep]'{lighter}"
+        )
+    output = "patches" if kind and not needs_embeddings else "embedding"
+    extractor = DeepFeatures(output=output, precision=precision)
+    name = name or extractor.model
+    if Path(name).is_dir():  # the model file may be used from any other folder
+        name = str(Path(name).resolve())
+    try:
+        return extractor.set_params(model=name).fit()
+    except ValueError as error:
+        hint = "" if needs_embeddings else " (--features sift and --features surf need no download)"
+        raise ValueError(f"{error}{hint}") from None
+
+
 def _name_and_value(setting: str) -> tuple[str, Any]:
     name, equals, text = setting.partition("=")
     try:
         return name, ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
     except (ValueError, SyntaxError):
         return name if equals else "", text
-
-
-def _installed(*modules: str) -> bool:
-    return all(find_spec(module) for module in modules)

@@ -1,76 +1,87 @@
 """Scoring a model on a labelled collection."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from nearclass._checks import some_of
 from nearclass.core.estimator import is_adapted
+from nearclass.evaluation.report import report_page
 from nearclass.evaluation.scorecard import Guesses, Scorecard
-from nearclass.features import Extraction, Extractor
-from nearclass.io.item_names import Data, origin
-from nearclass.photos.pieces import map_pieces
+from nearclass.io.atomic import AnyPath, any_private, write_text
+from nearclass.io.joins import as_classes
+from nearclass.photos.data import default_workers, map_usable
+from nearclass.photos.digests import check_images, missing_images
+from nearclass.photos.inputs import Input, Model, options_of, say
+from nearclass.photos.replacing import check_result
 from nearclass.trust import unadapted
 from nearclass.trust.taught import taught_positions
 
 
-class Scored(NamedTuple):
-    """A scorecard, unless no image was usable; its items' positions; and why others were not."""
+def evaluate(
+    model: Any,
+    images: Any,
+    labels: Any = None,
+    *,
+    among: str = "all",
+    report: AnyPath | None = None,
+    progress: bool = False,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Return what `nearclass evaluate --json` prints, for the items that the model was not taught.
 
-    card: Scorecard | None
-    positions: list[int]
-    problems: dict[int, str]
-
-
-class _Piece(NamedTuple):
-    guesses: list[Guesses]  # by each version of the model
-    tests: list[int]
-    n_in_source: int
-    problems: dict[int, str]
-
-
-def scored(
-    classifier: Any,
-    extractor: Extractor | None,
-    data: Data,
-    labels: list[Any],
-    options: dict[str, Any],
-    progress: bool,
-) -> Scored:
-    """Score the items that the model was not taught.
-
-    `labels` are spelt as the classes are. `options`, such as `among`, go to `predict_proba`.
+    Args:
+        labels: By default they are the class folders, or the file's own.
+        among: As for `predict`.
+        report: A folder for `index.html`, with the confusion matrix and the worst mistakes.
     """
+    page = None if report is None else Path(report, "index.html")
+    check_result(page, model, images, labels)
+    model = Model.of(model)
+    source = Input.open(images, model, labels, progress, options_of(reading)).labelled_part()
+    data, classifier, extractor = source.content, model.classifier, model.extractor
+    if page:  # which shows the images
+        check_images(data)
+        if missing := missing_images(data):
+            source.warn(f"These images are missing, so the report lacks them: {some_of(missing)}")
+    y = as_classes(source.y, model.classes, source.path, "the model")
     versions = [classifier, *([unadapted(classifier)] if is_adapted(classifier) else [])]
-    pieces = list(map_pieces(_guess, (versions, options), data, classifier, extractor, progress))
-    problems = {position: why for piece in pieces for position, why in piece.problems.items()}
-    if len(problems) == len(labels):
-        return Scored(None, [], problems)
-    if not (tests := [position for piece in pieces for position in piece.tests]):
+    guess = partial(_guess, versions, model.options(among))
+    with default_workers(data, extractor):
+        pieces, usable, problems = map_usable(guess, data, classifier, extractor, progress)
+    source.report(problems)
+    are_tests, in_source, *guesses = zip(*pieces, strict=True)
+    if not (tests := usable[np.concatenate(are_tests)].tolist()):
         raise ValueError(
-            f"the model was taught every labelled item of {origin(data)}, so none can test it: "
+            f"the model was taught every labelled item of {source.path}, so none can test it: "
             "label others, such as those that `nearclass suggest --random` lists"
         )
-    guesses = zip(*(piece.guesses for piece in pieces if piece.guesses), strict=True)
     now, *before = map(Guesses.joined, guesses)
     card = Scorecard(
         classifier,
         [data.items[position] for position in tests],
-        [labels[position] for position in tests],
+        [y[position] for position in tests],
         now,
         before[0] if before else None,
         {data.items[position]: why for position, why in problems.items()},
-        n_taught=len(labels) - len(problems) - len(tests),
-        n_in_source=sum(piece.n_in_source for piece in pieces),
+        n_taught=len(usable) - len(tests),
+        n_in_source=sum(in_source),
     )
-    return Scored(card, tests, problems)
+    if page:
+        name = model.answers.model.name if model.answers else type(classifier).__name__
+        paths = data.paths and [data.paths[position] for position in tests]
+        scale = extractor.scale_ if extractor else None
+        text = report_page(card, f"{name} on {source.path}", paths, scale)
+        write_text(page, text, private=any_private(paths))
+        say(f"Wrote {page}")
+    return card.scores()
 
 
-def _guess(task: tuple[list[Any], dict[str, Any]], piece: Extraction) -> _Piece:
-    (versions, options), X = task, piece.features
-    if len(piece.usable) == 0:
-        return _Piece([], [], 0, piece.problems)
+def _guess(versions: list[Any], options: dict[str, Any], X: Any) -> tuple[Any, ...]:
+    """Return which items are tests, how many of those are in the source, and the guesses."""
     model = versions[0]
-    tests = np.delete(np.arange(len(piece.usable)), taught_positions(model, X))
-    guesses = [Guesses.of(version.predict_proba(X, **options)[tests]) for version in versions]
-    n_in_source = int(model._is_source(model._check_items(X))[tests].sum())
-    return _Piece(guesses, piece.usable[tests].tolist(), n_in_source, piece.problems)
+    is_test = np.isin(np.arange(len(X)), taught_positions(model, X), invert=True)
+    guesses = [Guesses.of(version.predict_proba(X, **options)[is_test]) for version in versions]
+    return is_test, int(model._is_source(model._check_items(X))[is_test].sum()), *guesses

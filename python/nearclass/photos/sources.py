@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
@@ -15,17 +16,17 @@ from nearclass.core.layout import NamedRows
 from nearclass.features import DeepFeatures, Extractor, JoinedFeatures
 from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from nearclass.io import FeatureSet
+from nearclass.io.attribute_files import attributes_in
 from nearclass.io.class_names import read_names, split_names
-from nearclass.io.joins import as_old_or_new_classes, in_order
+from nearclass.io.joins import as_classes, as_old_or_new_classes, in_order
 from nearclass.io.leaks import check_leaks
 from nearclass.io.names import loose
 from nearclass.io.options import Options
 from nearclass.io.tables.column import MISSING
 from nearclass.photos import routes
 from nearclass.photos.data import recorded_extractor
-from nearclass.photos.inputs import Input, Labelled, Model, meant_classes
-from nearclass.photos.listener import Listener
-from nearclass.photos.teaching import checked_labels
+from nearclass.photos.inputs import Input, Model, say
+from nearclass.photos.updating import checked_labels, meant_classes
 
 
 def names_file(names: Any) -> Path | None:
@@ -43,53 +44,58 @@ def class_names(names: Any, encoding: str | None) -> Any:
     return listed
 
 
-def labelled(
-    paths: list[Path], file: Path | None, options: Options, listener: Listener
-) -> tuple[list[Input], list[Any]]:
-    """Return the sets and every item's label, spelt as in the first set that has its class."""
+def labelled(paths: list[Path], labels: Any, progress: bool, options: Options) -> list[Input]:
     inputs: list[Input] = []
-    labels: list[Any] = []
     for path in paths:
         reading = options.where_present() if inputs else options
-        source = Input.open(path, reading, None, file, listener)
-        is_partial = file or source.images  # of which some may lie in a folder such as `no_label`
-        source, own = source.labelled_part() if is_partial else (source, source.every_label())
+        source = Input.open(path, None, labels, progress, reading)
+        # Some images may lie in a folder such as `no_label`.
+        source = source.labelled_part(must_be_all=not (source.file or source.content.paths))
         if isinstance(source.content, FeatureSet):
-            check_leaks(source.content, own, options)
+            check_leaks(source.content, source.y, options)
         source.say_reading()
         inputs.append(source)
-        labels += as_old_or_new_classes(own, list(dict.fromkeys(labels))) if labels else own
-    return inputs, list(map(str, labels)) if len(set(map(type, labels))) > 1 else labels
+    return inputs
 
 
-def by_set(inputs: list[Input], labels: list[Any]) -> list[Labelled]:
-    rest = iter(labels)
-    return [(source, list(islice(rest, len(source.items)))) for source in inputs]
+def in_classes(
+    inputs: list[Input], names: Any, new_classes: list[Any], table: Any, options: Options
+) -> tuple[list[Input], Any]:
+    """Spell the labels as the names do, or a `table` of attributes, or else the first set.
+
+    Return the attributes too, or None.
+    """
+    y: list[Any] = []
+    for source in inputs:
+        y += as_old_or_new_classes(source.y, list(dict.fromkeys(y))) if y else source.y
+    y = list(map(str, y)) if len(set(map(type, y))) > 1 else y
+    where, attributes = ", ".join(str(source.path) for source in inputs), None
+    if table:
+        are_numbers = isinstance(y[0], int)
+        attributes = attributes_in(Path(table), options.without_positions(), are_numbers, y)
+        y = as_classes(y, attributes, where, table)
+    if names is None:
+        _check_classes(sorted(set(y)), where)
+    else:  # examples are labels, and so make a class only as `update` would
+        meant = [name for source in inputs for name in meant_classes(source, list(names))]
+        y = checked_labels(y, list(names), [*meant, *new_classes])
+    rest = iter(y)
+    return [replace(one, y=list(islice(rest, len(one.y)))) for one in inputs], attributes
 
 
-def as_named(inputs: list[Input], labels: list[Any], names: list[Any], new: list[Any]) -> list[Any]:
-    """Examples are labels, and so make a class beside the names only as `update` would."""
-    meant = [name for part in by_set(inputs, labels) for name in meant_classes(*part, names)]
-    return checked_labels(labels, names, [*meant, *new])
-
-
-def check_classes(labels: list[Any], where: str, listener: Listener) -> None:
-    classes = sorted(set(labels))
+def _check_classes(classes: list[Any], where: str) -> None:
     if len(classes) < 2:
         raise ValueError(f"{where} has only the class {classes[0]!r}: at least 2 are needed")
     if marks := [name for name in classes if str(name).lower() in MISSING]:
-        listener.warn(f"These are taken as classes, not as missing labels: {some_of(marks)}")
+        warn(f"These are taken as classes, not as missing labels: {some_of(marks)}", stacklevel=4)
     spellings = Counter(map(loose, classes))
     if alike := [name for name in classes if spellings[loose(name)] > 1]:
-        listener.warn(f"These are taken as different classes, though spelt alike: {some_of(alike)}")
+        message = "These are taken as different classes, though spelt alike"
+        warn(f"{message}: {some_of(alike)}", stacklevel=4)
 
 
 def choose_route(
-    inputs: list[Input],
-    features: list[str] | None,
-    kind: Kind | None,
-    precision: str | None,
-    listener: Listener,
+    inputs: list[Input], features: list[str], kind: Kind | None, precision: str | None
 ) -> tuple[Extractor | None, Kind]:
     """Return the extractor, if images can be described as these inputs are, and the method."""
     files = [(one.path, one.content) for one in inputs if isinstance(one.content, FeatureSet)]
@@ -103,10 +109,10 @@ def choose_route(
             "google/siglip2-base-patch16-224 for SigLIP 2"
         )
     if not files or (has_names and not maker):
-        default = [DEFAULT_TEXT_MODEL, DEFAULT_MODEL] if has_names else None
+        default = [DEFAULT_TEXT_MODEL, DEFAULT_MODEL] if has_names else []
         extractor = routes.extractor_for(features or default, kind, precision)
         if files:
-            listener.say(f"Taking {files[0][0]} to hold {extractor._summary}")
+            say(f"Taking {files[0][0]} to hold {extractor._summary}")
         return extractor, kind or routes.recommended(extractor._gives)
     path, content = files[0]
     if features and not (maker and maker._is_like(routes.extractor_for(features, kind, precision))):
@@ -120,6 +126,8 @@ def choose_route(
     has_bags = content.features[0].ndim == 2
     if has_bags and kind and kind.takes == "rows":
         raise ValueError(f"{kind.method} needs one row per item, and {path} holds bags of rows")
+    if precision and isinstance(maker, (DeepFeatures, JoinedFeatures)):
+        maker.set_params(precision=precision)
     return maker, kind or routes.recommended("bags" if has_bags else "rows")
 
 
@@ -133,21 +141,19 @@ def name_classifier(kind: Kind, extractor: Extractor | None, names: Any, templat
     return classifier
 
 
-def joined(
-    inputs: list[Input], labels: list[Any], model: Model, listener: Listener
-) -> tuple[Any, Any, list[str]]:
+def joined(inputs: list[Input], model: Model) -> tuple[Any, Any, list[str]]:
     """Return the features, labels and names of the usable items. Columns go by the first set's."""
-    parts, kept, items = [], [], []
-    for source, own in by_set(inputs, labels):
-        batch = source.usable_batch(model)
+    parts, y, items = [], [], []
+    for source in inputs:
+        batch = source.batch(model)
         parts.append(batch.features)
-        kept += [own[position] for position in batch.usable]
-        items += source.names_of(batch)
-    if lost := sorted(set(labels) - set(kept)):
-        listed = ", ".join(map(str, lost))
-        listener.warn(f"These classes have no usable image, and are left out: {listed}")
+        y += [source.y[position] for position in batch.usable]
+        items += [source.items[position] for position in batch.usable]
+    if lost := sorted({label for source in inputs for label in source.y} - set(y)):
+        message = "These classes have no usable image, and are left out"
+        warn(f"{message}: {', '.join(map(str, lost))}", stacklevel=4)
     if len(parts) < 2:
-        return (parts[0], kept, items) if parts else (None, None, [])
+        return (parts[0], y, items) if parts else (None, None, [])
 
     first, example = parts[0], next(iter(parts[0]))
     columns = first.columns if isinstance(first, NamedRows) else []
@@ -157,6 +163,6 @@ def joined(
                 raise ValueError(f"{source.path} and {inputs[0].path} must both hold rows, or bags")
             parts[position] = in_order(source.content, columns, example.shape[-1])
     if example.ndim == 2:
-        return [bag for part in parts for bag in part], kept, items
+        return [bag for part in parts for bag in part], y, items
     rows = np.concatenate(parts)
-    return replace(first, values=rows) if isinstance(first, NamedRows) else rows, kept, items
+    return replace(first, values=rows) if isinstance(first, NamedRows) else rows, y, items

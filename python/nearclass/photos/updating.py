@@ -1,39 +1,20 @@
-"""Teaching a saved or a loaded model more labels, and editing its classes."""
+"""Teaching a model more labels, none of which makes a class by accident, and editing classes."""
 
-import copy
-import warnings
+import re
 from collections.abc import Collection, Mapping
-from contextlib import nullcontext
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from nearclass.core.estimator import Can, kind_of
-from nearclass.io.item_names import Data, origin
-from nearclass.io.joins import joined_labels, select_items
-from nearclass.io.label_files import labels_from
-from nearclass.io.names import loose
-from nearclass.io.options import Options
-from nearclass.photos.answers import fingerprints_of
-from nearclass.photos.data import batch_of, listed_problems, open_data, set_scale
-from nearclass.photos.editing import edit_classes
-from nearclass.photos.inputs import Model, as_list, path_of
-from nearclass.photos.replacing import locked
-from nearclass.photos.teaching import checked_labels, folder_classes
-
-
-class Lesson(NamedTuple):
-    """A label for each item of a part of the `whole`. Some are `meant` to be new classes."""
-
-    whole: Data
-    data: Data
-    labels: list[Any]
-    meant: Collection[Any]
-
-
-class Updated(NamedTuple):
-    """Why each unusable image was skipped, and how many labels went to the audit instead."""
-
-    problems: dict[int, str]
-    n_audited: int
+from nearclass._checks import some_of
+from nearclass.core.estimator import Can, is_adapted
+from nearclass.core.layout import NamedRows
+from nearclass.features import DeepFeatures, JoinedFeatures
+from nearclass.io.atomic import AnyPath
+from nearclass.io.joins import as_old_or_new_classes
+from nearclass.io.names import loose, match_names
+from nearclass.photos.data import path_of, set_scale
+from nearclass.photos.inputs import Input, Model, as_list, options_of, say
+from nearclass.photos.replacing import changing, check_labels_kept
 
 
 def update(
@@ -42,99 +23,191 @@ def update(
     labels: Any = None,
     *,
     new_classes: Collection[Any] = (),
-    rename: Mapping[Any, Any] | None = None,
+    rename: Mapping[Any, Any] | Collection[str] = (),
     drop: Collection[Any] = (),
+    output: AnyPath | None = None,
+    overwrite: bool = False,
     progress: bool = False,
+    **reading: Any,
 ) -> Any:
     """Edit the classes of `model`, teach it the labels of some of `images`, and return it.
 
     Args:
-        model: A fitted model, or its file, which is then replaced.
-        images: A folder or a file of features.
-        labels: A table's file, a DataFrame of `item` and `label`, or a dict from item to label.
-            By default they are the class folders.
-        new_classes: Classes to add. Any other label that is no class is refused.
-        rename: From a class to its new name. One name for two classes merges them.
+        labels: By default they are the class folders, or the file's own.
+        new_classes: Classes to add. Any other label that is no class is refused, unless its table
+            marks it as new.
+        rename: From a class to its new name, or texts OLD=NEW. One name for two merges them.
         drop: Classes to remove, with their labels.
+        output: Where to save the model. By default its own file is replaced, if that was given.
+        overwrite: Replace `output` even if it holds labels that the new model lacks.
     """
-    named, drop = as_list(new_classes), as_list(drop)
-    rename = {} if rename is None else dict(rename)
-    with locked(path, lambda: None) if (path := path_of(model)) else nullcontext():
-        parts = Model.of(model)
-        if Can.UPDATE not in kind_of(parts.classifier).can:
-            raise TypeError(f"a {type(parts.classifier).__name__} cannot be updated: fit it again")
-        lesson = None if images is None and labels is None else _lesson(parts, images, labels)
-        problems, _ = update_model(parts, lesson, named, rename, drop, progress)
-        if path:
-            parts.save(path)
-    if lesson and problems:
-        skipped = listed_problems(problems, lesson.data)
-        warnings.warn(f"skipped unusable images: {skipped}", stacklevel=2)
-    return parts.as_estimator() if path else model
+    new_classes, drop, options = as_list(new_classes), as_list(drop), options_of(reading)
+    if images is None and labels is not None:
+        raise ValueError("--labels needs LABELLED, whose items it names")
+    with changing(model, output, images, labels) as draft:
+        draft.require(Can.UPDATE, "update")
+        known, source = draft.classes, None
+        rename = _renamings(rename, known)
+        if images is not None:
+            source = Input.open(images, draft, labels, progress, options).labelled_part()
+        elif not (new_classes or rename or drop):
+            raise ValueError("give labelled items, or a class to add, rename or drop")
+        if not overwrite:
+            check_labels_kept(output, [source] if source else [], draft)
+        taught = set(map(loose, source.y if source else []))
+        untaught = [name for name in new_classes if loose(name) not in taught]
+        names = edit_classes(draft, rename, drop, untaught)
+        if source:
+            # A label may still have the name that its class had before this call.
+            former = {loose(old): new for old, new in names.items() if new not in (None, old)}
+            current = set(map(loose, [*draft.classes, *new_classes]))
+            y = [n if loose(n) in current else former.get(loose(n), n) for n in source.y]
+            y = checked_labels(y, draft.classes, [*meant_classes(source, known), *new_classes])
+            n_items = _teach(draft, replace(source, y=y))
+            new = [name for name in draft.classes if name not in known]
+            say(f"Updated with {n_items:,} items" + bool(new) * f"; new classes: {some_of(new)}")
+        if rename or drop or not source:
+            say(f"The classes are now {some_of(draft.classes, 20)}")
+        if is_adapted(draft.classifier):
+            say("  The model is still adapted to its last batch")
+        draft.say_accuracy()
+    return draft.as_estimator() if path_of(model) else model
 
 
-def update_model(
+def edit_classes(
     model: Model,
-    lesson: Lesson | None,
-    new_classes: Collection[Any],
-    rename: Mapping[Any, Any],
-    drop: Collection[Any],
-    progress: bool,
-) -> Updated:
-    """Make the edits and then teach the labels, or if that fails leave the model as it was."""
-    if not (lesson or new_classes or rename or drop):
-        raise ValueError("give labelled items, or a class to add, rename or drop")
-    draft = Model(copy.copy(model.classifier), copy.copy(model.extractor), model.answers)
-    taught = set(map(loose, lesson.labels if lesson else []))
-    names = edit_classes(draft, rename, drop, [n for n in new_classes if loose(n) not in taught])
-    updated = Updated({}, 0)
-    if lesson:
-        classes = draft.classifier.classes_.tolist()
-        former = {loose(old): new for old, new in names.items() if new not in (None, old)}
-        current = set(map(loose, [*classes, *new_classes]))
-        labels = [n if loose(n) in current else former.get(loose(n), n) for n in lesson.labels]
-        labels = checked_labels(labels, classes, [*lesson.meant, *new_classes])
-        updated = _teach(draft, lesson._replace(labels=labels), progress)
-    for part, new in ((model.classifier, draft.classifier), (model.extractor, draft.extractor)):
-        if part is not None and new is not None:
-            part._records = new._records
-    return updated
+    rename: Mapping[Any, Any] | None = None,
+    drop: Collection[Any] = (),
+    add: Collection[Any] = (),
+    by_name: bool = True,
+) -> dict[Any, Any]:
+    """Change the model and its answers, and return what each class has become, or None.
+
+    The edits are made at once, so two classes can swap names. One name for two merges them.
+    """
+    classes = model.classes
+    names = _new_names(classes, rename or {}, drop)
+    kept = [name for name in names.values() if name is not None]
+    taken = set(map(loose, kept))
+    added = [*{loose(name): _checked(name) for name in add if loose(name) not in taken}.values()]
+    if isinstance((kept or classes)[0], str):
+        added = list(map(str, added))
+    else:
+        _refuse_words(classes, [name for name in added if not loose(name).isdecimal()])
+        added = [int(loose(name)) for name in added]
+    if added or list(names.values()) != classes:
+        texts = dict.fromkeys(added)
+        # Only a model of names, with its network, can read a name. Others wait for labels.
+        reader = model.extractor if added and by_name and model.can(Can.NAMES) else None
+        if isinstance(reader, (DeepFeatures, JoinedFeatures)):
+            texts = dict(zip(added, reader.encode_names([*map(str, added)]).values(), strict=True))
+        model.classifier._edit_classes([*names.values()], texts)
+        if model.answers:
+            model.answers.follow(names, model.classes)
+    return names
 
 
-def _teach(model: Model, lesson: Lesson, progress: bool) -> Updated:
-    """The model never learns from the audit, so a label for one of its items goes there."""
-    classifier, answers, (whole, data, labels, _) = model.classifier, model.answers, lesson
-    set_scale(model.extractor, [data])
-    keys = fingerprints_of(data, whole) if answers and answers.path.exists() else []
-    rows = answers.rows if answers else {}
-    audited = {n for n, key in enumerate(keys) if key in rows and rows[key].is_audit}
-    others, problems = [n for n in range(len(labels)) if n not in audited], {}
-    if others:
-        part = select_items(data, others) if audited else data
-        batch = batch_of(part, classifier, model.extractor, progress)
-        problems = {others[n]: why for n, why in batch.problems.items()}
-        if len(problems) == len(labels):
-            reasons = listed_problems(problems, data)
-            raise ValueError(f"{origin(data)} has no usable image: {reasons}")
-        if len(batch.usable):
-            classifier.partial_fit(batch.features, [labels[others[n]] for n in batch.usable])
-    edit_classes(model, add=[labels[n] for n in audited], by_name=False)
-    if answers:
-        answers.set_classes(classifier.classes_.tolist())
-        for n in (n for n in range(len(keys)) if n not in problems):
-            answers.give(keys[n], data.items[n], labels[n])
-            answers.mark_learnt(keys[n], "" if n in audited else labels[n])
-    return Updated(problems, len(audited))
+def checked_labels(labels: list[Any], classes: list[Any], meant: Collection[Any]) -> list[Any]:
+    """Spell each label as its class is spelt, and refuse a new one that is not `meant`."""
+    labels = as_old_or_new_classes(labels, classes)
+    new = [label for label in dict.fromkeys(labels) if label not in classes]
+    allowed = {loose(name): str(name) for name in meant}
+    if slips := [label for label in new if loose(label) not in allowed]:
+        raise ValueError(
+            f"these labels are not among the classes ({some_of(classes)}): {some_of(slips, 20)}. "
+            "Correct them, or name each new class with --new-class NAME (in Python, new_classes)"
+        )
+    spelling = {label: allowed[loose(label)] for label in new if isinstance(label, str)}
+    if not isinstance(classes[0], str):
+        _refuse_words(classes, list(spelling))
+    return [spelling.get(label, label) for label in labels]
 
 
-def _lesson(model: Model, images: Any, labels: Any) -> Lesson:
-    data = open_data(images, model.classifier)
-    file = None if labels is None else labels_from(labels)
-    given = joined_labels(data, file, Options()) if file else data.labels or []
-    if not (kept := [position for position, label in enumerate(given) if label is not None]):
-        raise ValueError(f"{file.path if file else origin(data)} has no labels filled in")
-    part, given = select_items(data, kept), [given[position] for position in kept]
-    classes = model.classifier.classes_.tolist()
-    return Lesson(
-        data, part, given, file.new_classes if file else folder_classes(part, given, classes)
-    )
+def meant_classes(source: Input, classes: list[Any]) -> list[Any]:
+    """Return the labels that may be new without --new-class: a table's marked ones, or folders.
+
+    Not `predict`'s word for no class, nor a class that a file system has spelt in its own way.
+    """
+
+    def letters(name: Any) -> str:
+        return re.sub(r"[\W_]", "", loose(name))
+
+    if source.file:
+        return sorted(source.file.new_classes)
+    if source.content.paths is None:
+        return []
+    folders = (map(loose, item.split("/")[:-1]) for item in source.items)
+    named = {label for label, path in zip(source.y, folders, strict=True) if loose(label) in path}
+    taken = set(map(letters, [*classes, "unknown"]))
+    return sorted((label for label in named if letters(label) not in taken), key=str)
+
+
+def _teach(model: Model, source: Input) -> int:
+    """Return how many labels the model has learnt."""
+    set_scale(model.extractor, [source.content])
+    batch = source.batch(model)
+    y = model.note_labels(source, batch.usable)
+    if rows := [row for row, label in enumerate(y) if label is not None]:
+        model.classifier.partial_fit(_select(batch.features, rows), [y[row] for row in rows])
+    model.classifier._keep_classes([source.y[n] for n in batch.usable])  # the audit's new ones too
+    return len(rows)
+
+
+def _select(features: Any, rows: list[int]) -> Any:
+    if isinstance(features, NamedRows):
+        return replace(features, values=_select(features.values, rows))
+    return [features[row] for row in rows] if isinstance(features, list) else features[rows]
+
+
+def _renamings(rename: Any, classes: list[Any]) -> dict[Any, Any]:
+    """Take a mapping, or read OLD=NEW, where either name may hold that sign too."""
+    if hasattr(rename, "keys"):
+        return dict(rename)
+    names: dict[str, str] = {}
+    for text in as_list(rename):
+        splits = [(text[:n], text[n + 1 :]) for n, sign in enumerate(text) if sign == "="]
+        if not splits:
+            raise ValueError(f"--rename takes OLD=NEW, not {text!r}")
+        fitting = (pair for pair in splits if loose(pair[0]) in map(loose, classes))
+        old, new = next(fitting, splits[0])
+        if names.setdefault(old, new) != new:
+            raise ValueError("--rename gives a class two names")
+    return names
+
+
+def _new_names(
+    classes: list[Any], rename: Mapping[Any, Any], drop: Collection[Any]
+) -> dict[Any, Any]:
+    try:
+        found = match_names([*rename, *drop], classes)
+    except ValueError as error:
+        raise ValueError(f"cannot rename or drop a class: {error}") from None
+    changes = {found[old]: _checked(new) for old, new in rename.items()}
+    changes |= dict.fromkeys(found[old] for old in drop)
+    if len(changes) < len(rename) + len(set(drop)):
+        raise ValueError("a class is renamed or dropped twice: name each one once")
+    # A name that is spelt like another class's is that class's.
+    spelling = {loose(name): name for name in classes if name not in changes}
+    names = {name: name for name in classes} | {
+        old: new if new is None else spelling.setdefault(loose(new), new)
+        for old, new in changes.items()
+    }
+    kept = {old: new for old, new in names.items() if new is not None}
+    if isinstance(classes[0], str) or any(isinstance(new, str) for new in kept.values()):
+        are_numbers = isinstance(classes[0], int) and all(str(n).isdecimal() for n in kept.values())
+        names |= {old: int(new) if are_numbers else str(new) for old, new in kept.items()}
+    return names
+
+
+def _checked(name: Any) -> Any:
+    if name is None or not str(name).strip():
+        raise ValueError("a class needs a name that is not blank")
+    return name.strip() if isinstance(name, str) else name
+
+
+def _refuse_words(numbers: list[Any], words: list[Any]) -> None:
+    if words:
+        raise ValueError(
+            f"the classes are numbers ({some_of(numbers)}), so a new class must be one too: "
+            f"{some_of(words)}. Give each a number, or rename the classes"
+        )
