@@ -152,18 +152,18 @@ def test_target_labels_do_not_teach_the_audits_mistakes(here, cli, verb):
     """They would leave the sample, and the rest of it would certify what is not so."""
     X, y = toy_embeddings((50,) * 6)
     np.savez("source.npz", X=toy_embeddings(seed=1)[0], y=toy_embeddings(seed=1)[1])
-    y[::12] = np.roll(y, 50)[::12]  # which no model can tell by their looks
+    y[::9] = np.roll(y, 50)[::9]  # which no model can tell by their looks
     job = Job(X, y)
-    audited, guesses = job.audit(80), nc.load("model.npz").predict(X)
+    audited, guesses = job.audit(130), nc.load("model.npz").predict(X)
     mistakes = [row for row in audited if guesses[row] != y[row]]
-    other = next(row for row in range(1, 12) if row not in audited)
-    write_sample({job.items[row]: y[row] for row in [*mistakes, other]})
+    others = [row for row in range(1, 300, 3) if row not in audited]
+    write_sample({job.items[row]: y[row] for row in [*mistakes, *others]})
     cli(f"{verb} photos.npz --target-labels sample.csv -o model.npz")
-    assert job.taught() == {other: y[other]}
-    assert table()[job.items[other]] == (y[other], "no")
     cli(BOTH[1])
     places = np.array([folders()[item] for item in job.items])
     assert np.mean((places == y)[places != "_flagged"]) >= 0.95
+    assert job.taught() == {row: y[row] for row in others}
+    assert table()[job.items[others[0]]] == (y[others[0]], "no")
 
 
 def test_an_audit_that_the_model_has_learnt_is_refused(job, cli):
