@@ -47,9 +47,9 @@ add_library(core STATIC
   cpp/search/measure.cpp
   cpp/search/pruned_scan.cpp
   cpp/search/self_scan.cpp
-  cpp/search/settle.cpp
+  cpp/search/refine.cpp
   cpp/search/shortlist.cpp
-  cpp/search/sieve.cpp
+  cpp/search/filter.cpp
   cpp/search/sketch.cpp
   cpp/simd/dispatch.cpp)
 target_include_directories(core SYSTEM PUBLIC ${EIGEN_INCLUDE_DIR} ${NANOFLANN_INCLUDE_DIR})

@@ -12,7 +12,7 @@ import numpy as np
 
 import nearclass as nc
 from nearclass import _core
-from nearclass.evaluation.protocols.tables import markdown_table
+from nearclass.evaluation.protocols.output import markdown_table
 
 from . import data, peers
 from .measure import best_seconds, in_unit, speedup

@@ -54,7 +54,7 @@ def bags(name: str, domain: str, count: int, spread: bool = True) -> list[Array]
         return list(points / np.linalg.norm(points, axis=2, keepdims=True))
 
     extractor = {
-        "SURF": nc.features.SURF(),
+        "SURF": nc.features.SURF(upright=True),
         "RootSIFT": nc.features.RootSIFT(),
         "patch tokens": nc.features.DeepFeatures(output="patches", crop=True),
     }[name]

@@ -48,13 +48,13 @@ def name_sets(root: Path) -> Sets:
         sets[title] = [Task(np.array([*texts.values()]), names, *domain) for domain in domains]
     some = [*sets["WHU-RS19"][::2], sets["Office-31"][1], sets["PACS"][0]]
     return sets | {
-        "Leaning": [leaning(task, 1.0, rng) for task in some],
-        "Leaning far": [leaning(task, 2.5, rng) for task in some],
+        "Biased": [biased(task, 1.0, rng) for task in some],
+        "Biased far": [biased(task, 2.5, rng) for task in some],
         "Vague names": [vague(task, rng) for task in some],
     }
 
 
-def leaning(task: Task, size: float, rng: np.random.Generator) -> Task:
+def biased(task: Task, size: float, rng: np.random.Generator) -> Task:
     """Move every image towards some names, by `size` times the spread of its cosines."""
     rows, texts = normalize(task.target), normalize(task.X) - normalize(task.X).mean(axis=0)
     spread, shift = (
@@ -149,9 +149,9 @@ def unknown(_: str, task: Task, rng: np.random.Generator) -> Figures:
     whole = model_of(task).adapt(task.target)
     return {
         "AUROC": roc_auc_score(known, model.score_samples(task.target)),
-        "Strangers caught": flagged[~known].mean(),
+        "Unknown caught": flagged[~known].mean(),
         "Known flagged": flagged[known].mean(),
-        "Flagged if all are known": nc.trust.is_unknown(whole, task.target).mean(),
+        "Flagged with none unknown": nc.trust.is_unknown(whole, task.target).mean(),
     }
 
 

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import nearclass as nc
 from nearclass.core.parallel import workers
 from nearclass.evaluation.protocols.office.data import OFFICE_CALTECH, draw_split, read_domains
-from nearclass.evaluation.protocols.tables import markdown_table
+from nearclass.evaluation.protocols.output import markdown_table
 
 N_PHOTOS = 64
 
@@ -30,7 +30,7 @@ def milliseconds_each(function: Callable[[Any], object], items: Any, n_warm_up: 
 def main(root: Path, scratch: Path) -> None:
     from distributed import LocalCluster  # here, since asv imports every module of this folder
 
-    domains = read_domains(root, "AC", nc.features.SURF(), progress=False)
+    domains = read_domains(root, "AC", nc.features.SURF(upright=True), progress=False)
     split = draw_split(OFFICE_CALTECH, domains, ("A", "C"), semi_supervised=False, seed=(0, 0))
     (source, labels), (target, _) = domains["A"], domains["C"]
     model = nc.I2CDML().fit([source[image] for image in split.train], labels[split.train])
@@ -39,7 +39,7 @@ def main(root: Path, scratch: Path) -> None:
     photos = nc.io.list_images(root).paths[::37][:N_PHOTOS]
 
     def measure() -> tuple[str, str]:
-        extract = nc.features.SURF(cache=False).transform
+        extract = nc.features.SURF(upright=True, cache=False).transform
         return milliseconds_each(extract, photos, 48), milliseconds_each(model.predict, bags, 220)
 
     with threadpool_limits(1):

@@ -129,7 +129,7 @@ def unknown(name: str, task: Task, rng: np.random.Generator) -> Figures:
         "H": 2 * kept_and_right * caught / (kept_and_right + caught),
         "Effect on the known": right[known].mean()
         - model.adapt(target[known]).score(target[known], truth[known]),
-        "Flagged if all are known": nc.trust.is_unknown(whole.adapt(target), target).mean(),
+        "Flagged with none unknown": nc.trust.is_unknown(whole.adapt(target), target).mean(),
         "The same, not adapted": unadapted,
     }
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import nearclass as nc
-from nearclass.evaluation.protocols.tables import markdown_table
+from nearclass.evaluation.protocols.output import markdown_table
 
 from .embeddings import DOMAINS, Array, draw_rows
 
@@ -20,16 +20,17 @@ Sample = tuple[list[Path], Array]
 
 PER_CLASS = 24
 PLAIN: dict[str, Any] = {"max_points": 600, "margin": 0, "upright": False}
+UPRIGHT: dict[str, Any] = {"upright": True}
 VARIANTS: dict[str, dict[str, Any]] = {
     "Plain": PLAIN,
     "Plain, threshold 2": PLAIN | {"threshold": 2},
     "Plain, upright": PLAIN | {"upright": True},
-    "Default": {},
-    "Default, oriented": {"upright": False},
-    "Default, no margin": {"margin": 0},
-    "Default, 450 pixels wide": {"width": 450},
-    "Default, threshold 2, 600 points": {"threshold": 2, "max_points": 600},
-    "The same, 200 pixels wide": {"threshold": 2, "max_points": 600, "width": 200},
+    "Upright": UPRIGHT,
+    "Oriented, the default": {},
+    "Upright, no margin": UPRIGHT | {"margin": 0},
+    "Upright, 450 pixels wide": UPRIGHT | {"width": 450},
+    "Upright, threshold 2, 600 points": UPRIGHT | {"threshold": 2, "max_points": 600},
+    "The same, 200 pixels wide": UPRIGHT | {"threshold": 2, "max_points": 600, "width": 200},
 }
 
 

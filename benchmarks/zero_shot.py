@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nearclass as nc
-from nearclass.evaluation.protocols.tables import markdown_table
+from nearclass.evaluation.protocols.output import markdown_table
 from nearclass.io import ZeroShotData, read_xlsa
 
 DATA = Path(os.environ.get("NEARCLASS_DATA", ""))

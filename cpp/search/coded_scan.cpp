@@ -2,9 +2,9 @@
 // bytes, or to a finer code where bytes cannot tell the neighbours apart.
 #include <optional>
 
+#include "search/filter.hpp"
 #include "search/index.hpp"
 #include "search/self_scan.hpp"
-#include "search/sieve.hpp"
 
 namespace nearclass {
 namespace {
@@ -26,7 +26,7 @@ class CodedScan : public Index {
     }
     if (is_mutual(search.queries, search.rows.columns) && search_itself(search, workers)) return;
     const simd::Code& code = choose_code(search, coder_, workers);
-    const SieveSetting setting{search, reference_, coder_, code, kSpare, workers};
+    const ScanSetting setting{search, reference_, coder_, code, kSpare, workers};
     const auto points = coarse_ ? kept_in(code, workers) : nullptr;
     if (queries <= batch_size(search) && rows >= 4 * queries) {
       search_by_slices(setting, points.get());
@@ -47,7 +47,7 @@ class CodedScan : public Index {
   static constexpr Size kSpare = 1024;
   static constexpr Size kTrialRows = 96;
   // The fine code takes twice as long, and measuring a point as long as scanning ten.
-  static constexpr double kMostInDoubt = 0.1;
+  static constexpr double kMostUndecided = 0.1;
 
   // A mutual scan saves half the product, but shortlists more: its reaches shorten band by band.
   bool is_mutual(Points queries, Size k) const {
@@ -75,21 +75,21 @@ class CodedScan : public Index {
     for (Size i = 0; i < kTrialRows; ++i) {
       sample.set(i, coder, reference_, sampled_row(i, kTrialRows, rows), scratch.data());
     }
-    const SieveSetting setting{search, reference_, coder, coarse, 0, workers};
-    Sieve sieve(setting, 0, std::min<Size>(count_of(search.queries), 16));
-    return sieve.share_in_doubt(sample) > kMostInDoubt ? simd::kernels().fine : coarse;
+    const ScanSetting setting{search, reference_, coder, coarse, 0, workers};
+    Filter filter(setting, 0, std::min<Size>(count_of(search.queries), 16));
+    return filter.undecided_share(sample) > kMostUndecided ? simd::kernels().fine : coarse;
   }
 
   // With few queries the threads share the reference, and code it as they go if it is not yet.
-  void search_by_slices(const SieveSetting& setting, const CodedRows* points) const {
+  void search_by_slices(const ScanSetting& setting, const CodedRows* points) const {
     Workers& workers = setting.workers;
     const Size queries = count_of(setting.search.queries), rows = count_of(reference_);
     const Size run = rows_within(1 << 19, setting.code);
     const Size slices =
         std::clamp<Size>(rows / rows_within(1 << 17, setting.code), 1, workers.threads());
-    std::vector<std::optional<Sieve>> sieves(slices);
+    std::vector<std::optional<Filter>> filters(slices);
     workers.for_each(slices, [&](Size slice) {
-      Sieve& sieve = sieves[slice].emplace(setting, 0, queries);
+      Filter& filter = filters[slice].emplace(setting, 0, queries);
       CodedRows fresh(coder_, setting.code, points ? 0 : run);
       std::vector<float> scratch(coder_.padded_width());
       const Size end = (slice + 1) * rows / slices;
@@ -98,16 +98,17 @@ class CodedScan : public Index {
         for (Size i = 0; i < count && !points; ++i) {
           fresh.set(i, coder_, reference_, row + i, scratch.data());
         }
-        sieve.sift(points ? *points : fresh, points ? row : 0, count, row);
+        filter.pass(points ? *points : fresh, points ? row : 0, count, row);
       }
     });
     workers.for_each_run(queries, divide_up(queries, slices), [&](Size first, Size count) {
-      for (Size slice = 1; slice < slices; ++slice) sieves[0]->absorb(*sieves[slice], first, count);
-      sieves[0]->finish(first, count);
+      for (Size slice = 1; slice < slices; ++slice)
+        filters[0]->absorb(*filters[slice], first, count);
+      filters[0]->finish(first, count);
     });
   }
 
-  void search_by_batches(const SieveSetting& setting, const CodedRows& points) const {
+  void search_by_batches(const ScanSetting& setting, const CodedRows& points) const {
     Workers& workers = setting.workers;
     const Size queries = count_of(setting.search.queries), rows = count_of(reference_);
     const Size batches =
@@ -115,11 +116,11 @@ class CodedScan : public Index {
     const Size run = divide_up(rows, divide_up(rows, rows_within(1 << 22, setting.code)));
     const Size batch = round_up(divide_up(queries, batches), simd::kernels().lanes);
     workers.for_each_run(queries, batch, [&](Size first, Size count) {
-      Sieve sieve(setting, first, count);
+      Filter filter(setting, first, count);
       for (Size row = 0; row < rows; row += run) {
-        sieve.sift(points, row, std::min(run, rows - row), row);
+        filter.pass(points, row, std::min(run, rows - row), row);
       }
-      sieve.finish(0, count);
+      filter.finish(0, count);
     });
   }
 

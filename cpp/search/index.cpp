@@ -59,7 +59,7 @@ void require_searchable_up_to(Points reference, Size row) {
   std::visit(check, reference);
 }
 
-// The thresholds are measured crossovers: see docs/performance.md.
+// The thresholds are measured crossovers: see benchmarks/README.md.
 std::unique_ptr<Index> build_index(Points reference, Metric metric, Method method,
                                    Workload workload, Workers& workers) {
   const Size rows = count_of(reference), width = width_of(reference);

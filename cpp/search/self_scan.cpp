@@ -3,25 +3,25 @@
 #include <mutex>
 #include <optional>
 
-#include "search/sieve.hpp"
+#include "search/filter.hpp"
 
 namespace nearclass {
 
 // The rows are cut into bands. Each searches itself, which shortens its reaches, and then meets
 // every other band once.
-void scan_itself(const SieveSetting& setting, const CodedRows& points) {
+void scan_itself(const ScanSetting& setting, const CodedRows& points) {
   Workers& workers = setting.workers;
   const Size rows = count_of(setting.reference), fewest_bands = std::max(8, 4 * workers.threads());
   const Size length =
       round_up(std::min<Size>(divide_up(rows, fewest_bands), 512), simd::kernels().panel);
   struct Band {
-    std::optional<Sieve> sieve;
+    std::optional<Filter> filter;
     std::mutex mutex;
   };
   const Size count = divide_up(rows, length);
   std::vector<Band> bands(count);
   workers.for_each_run(rows, length, [&](Size first, Size size) {
-    bands[first / length].sieve.emplace(setting, first, size).sift(points, first, size, first);
+    bands[first / length].filter.emplace(setting, first, size).pass(points, first, size, first);
   });
 
   // In a round each band has one partner, so threads seldom wait. Nearby bands meet first, as
@@ -32,12 +32,12 @@ void scan_itself(const SieveSetting& setting, const CodedRows& points) {
     const Size earlier = meeting % count, later = earlier ^ (meeting / count);
     if (later <= earlier || later >= count) return;
     const std::scoped_lock lock(bands[earlier].mutex, bands[later].mutex);
-    bands[earlier].sieve->sift_mutually(points, *bands[later].sieve);
+    bands[earlier].filter->pass_mutually(points, *bands[later].filter);
   });
 
   workers.for_each_run(rows, length, [&](Size first, Size size) {
-    bands[first / length].sieve->finish(0, size);
-    bands[first / length].sieve.reset();
+    bands[first / length].filter->finish(0, size);
+    bands[first / length].filter.reset();
   });
 }
 

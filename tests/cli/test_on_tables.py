@@ -144,7 +144,7 @@ def test_a_random_sample_is_labelled_and_audited(cli):
     assert (scores["accuracy"], *scores["accuracy_interval"]) == (audit.accuracy, *audit.interval)
 
 
-def test_strangers_are_flagged_and_stray_rows_are_named(cli):
+def test_unknown_classes_are_flagged_and_stray_rows_are_named(cli):
     batch = np.vstack([MIXED[:-1], MIXED[-1] + [2, -2, 2, -2, 2, -2]])
     write_features("odd.csv", np.vstack([batch, np.full(6, -9999)]))
     assert "far out of scale: 'row40'" in cli("fit source.csv --adapt odd.csv -o model.npz").err

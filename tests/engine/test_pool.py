@@ -45,10 +45,10 @@ def test_labels_leave_an_adapted_models_pool_as_it_is():
 
 def test_items_that_are_being_asked_about_count_as_chosen():
     points = np.random.default_rng(0).normal(size=(40, 5))
-    covariance, doubts = points @ points.T, np.linspace(0, 1, 40)
-    chosen = most_informative(covariance, doubts, 6)
+    covariance, errors = points @ points.T, np.linspace(0, 1, 40)
+    chosen = most_informative(covariance, errors, 6)
     order = np.append(chosen[:2], np.setdiff1d(np.arange(40), chosen[:2]))
-    rest = most_informative(covariance[order][:, order], doubts[order], 4, n_asked=2)
+    rest = most_informative(covariance[order][:, order], errors[order], 4, n_asked=2)
     assert_array_equal(order[rest], chosen[2:])
 
 

@@ -67,15 +67,15 @@ def test_labels_keep_answers_that_hold_and_switch_off_those_that_do_not():
 
 def test_each_question_is_the_one_that_most_reduces_the_weighted_variance():
     inputs = inputs_with(np.full((60, 3), 1 / 3), 4)
-    kernel, doubts = inputs.kernel(inputs, 2.0), np.random.default_rng(2).random(60)
+    kernel, errors = inputs.kernel(inputs, 2.0), np.random.default_rng(2).random(60)
 
     def left(asked):
         noisy = kernel[np.ix_(asked, asked)] + NOISE * np.eye(len(asked))
         return (
-            doubts @ (kernel - kernel[:, asked] @ np.linalg.solve(noisy, kernel[asked])).diagonal()
+            errors @ (kernel - kernel[:, asked] @ np.linalg.solve(noisy, kernel[asked])).diagonal()
         )
 
     expected = []
     for _ in range(8):
         expected.append(min(set(range(60)) - set(expected), key=lambda n: left([*expected, n])))
-    assert most_informative(kernel, doubts - LEAST_ERROR, 8).tolist() == expected
+    assert most_informative(kernel, errors - LEAST_ERROR, 8).tolist() == expected

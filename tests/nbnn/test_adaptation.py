@@ -28,7 +28,7 @@ def test_each_round_agrees_with_the_reference(seed, known, lambdas):
             assert ours[key] == expected[key]
         assert ours["objective"] == pytest.approx(expected["objective"], rel=1e-3)
     np.testing.assert_allclose(model.get_mahalanobis_matrix(), rounds[-1]["metrics"], atol=1e-4)
-    # Adopted images too are predicted without their own descriptors.
+    # Pseudo-labelled images too are predicted without their own descriptors.
     unlabelled = [image for image in range(len(target)) if image not in known]
     distances = rounds[-1]["distances"][unlabelled]
     scores = model.decision_function(target)[unlabelled]

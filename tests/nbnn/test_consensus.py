@@ -1,4 +1,4 @@
-"""What `DANBNN` adds to the paper: the second opinion, the neighbour graph and their safeguards."""
+"""What `DANBNN` adds to the paper: the ensemble, the neighbour graph and their safeguards."""
 
 import numpy as np
 import pytest

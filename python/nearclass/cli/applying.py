@@ -16,7 +16,7 @@ from nearclass.cli.common import COUNT, DATA, command, emit, flag, output, path,
 from nearclass.core.extras import require
 
 if TYPE_CHECKING:
-    from nearclass.photos.sorting import Outcome
+    from nearclass.photos.sorting import SortResult
 
 _PLOTS = (".png", ".svg", ".pdf")
 
@@ -71,8 +71,8 @@ def _plot_file(text: str) -> Path:
 @common.reading
 def sort(images: Path, output: Path, labels: Path | None, progress: bool, **options: Any) -> None:
     """Copy each image into the folder of its class, leaving the originals as they are."""
-    from nearclass.io.label_files import labels_in
-    from nearclass.io.options import Options
+    from nearclass.io.data import Options
+    from nearclass.io.readers import labels_in
     from nearclass.photos.auditing import settle
     from nearclass.photos.data import default_workers, open_data
     from nearclass.photos.inputs import Model
@@ -94,7 +94,7 @@ def sort(images: Path, output: Path, labels: Path | None, progress: bool, **opti
         model.say_accuracy()
 
 
-def _report_sorting(outcome: "Outcome", images: Path, folder: Path, dry_run: bool) -> None:
+def _report_sorting(outcome: "SortResult", images: Path, folder: Path, dry_run: bool) -> None:
     from nearclass._checks import some_of
 
     places = outcome.places
@@ -131,7 +131,7 @@ def _report_sorting(outcome: "Outcome", images: Path, folder: Path, dry_run: boo
 @common.reading
 def count(output: Path | None, overwrite: bool, plot: Path | None, **options: Any) -> None:
     """Write each class's count with an interval, which rests on a random sample."""
-    from nearclass.io.atomic import atomic_write
+    from nearclass.io.outputs import atomic_write
     from nearclass.photos.replacing import check_result, check_table
 
     inputs = options["model"], options["images"], options["labels"]
@@ -158,7 +158,7 @@ def count(output: Path | None, overwrite: bool, plot: Path | None, **options: An
 @common.reading
 def predict(output: Path | None, overwrite: bool, **options: Any) -> None:
     """Write each item's label, confidence and note as CSV."""
-    from nearclass.io.csv_output import csv_lines
+    from nearclass.io.outputs import csv_lines
     from nearclass.photos.predicting import rows
     from nearclass.photos.replacing import check_table
 
@@ -237,7 +237,7 @@ def explain(model: Path, image: Path, output: Path) -> None:
     """Draw the places in an image that voted for its class and for the runner-up."""
     from nearclass.features import vote_picture
     from nearclass.io import UnusableImageError
-    from nearclass.io.atomic import atomic_write
+    from nearclass.io.outputs import atomic_write
     from nearclass.photos.inputs import Model
     from nearclass.photos.replacing import check_result
 
@@ -252,6 +252,6 @@ def explain(model: Path, image: Path, output: Path) -> None:
 
 
 def _emit_table(columns: dict[str, list[Any]], path: Path | None) -> None:
-    from nearclass.io.csv_output import csv_lines
+    from nearclass.io.outputs import csv_lines
 
     emit(csv_lines(list(columns), zip(*columns.values(), strict=True)), path)

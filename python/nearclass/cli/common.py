@@ -141,7 +141,7 @@ def say(text: str) -> None:
 
 def emit(lines: Iterable[str], path: Path | None = None) -> None:
     """Write a result to `path`, or to standard output. Lines are written as they come."""
-    from nearclass.io.atomic import atomic_write
+    from nearclass.io.outputs import atomic_write
 
     # Nothing is written before the first block, by when most errors have shown.
     rest = iter(lines)

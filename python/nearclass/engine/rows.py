@@ -111,7 +111,7 @@ class RowLearner(Learner):
             X: The batch. Classes may be rare in it, or absent.
             y: Any labels, with None for the rest. They last, as those of `partial_fit` do.
             class_proportions: If known, a mapping from each class in the batch to its share or
-                count. A class left out is taken to be absent.
+                count. A class left out is taken to be absent, except near its labelled items.
         """
         X, proportions = self._check_items(X), None
         if class_proportions is not None:

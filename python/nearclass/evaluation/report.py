@@ -43,13 +43,13 @@ def report_page(
         headlines=HEADLINES,
         counts=dict(zip(card.names, np.bincount(card.codes), strict=False)),
         unseen=set() if card.seen is None else set(np.array(card.names)[~card.seen]),
-        confusion=_Confusion(card),
+        confusion=_Mistake(card),
         mistakes=mistakes,
         n_mistakes=len(wrong),
     )
 
 
-class _Confusion:
+class _Mistake:
     """The confusion matrix of the classes that occur, coloured by each row's shares."""
 
     def __init__(self, card: Scorecard) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearclass._checks import Floats, Ints, as_matrix, some_of
 from nearclass.core.labels import as_labels
 from nearclass.core.statistics import class_weights
-from nearclass.zeroshot.calibration import Tradeoff, harmonic_mean
+from nearclass.zeroshot.relational.calibration import Tradeoff, harmonic_mean
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from nearclass._checks import Floats
-from nearclass.io.atomic import DRAFTS, atomic_write
+from nearclass.io.outputs import DRAFTS, atomic_write
 
 _VERSION = 3  # goes up whenever the same file and settings would give other descriptors
 _DEFAULT_GB = 10  # the embeddings of a million photographs, by two networks

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearclass._checks import Floats, check_choice
-from nearclass.core.embeddings import ClassEmbeddings
+from nearclass.core.attributes import ClassEmbeddings
 from nearclass.core.estimator import Can, Input, declare, from_fit, is_fitted
 from nearclass.core.statistics import unit_length
 from nearclass.features.cache import Description

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from nearclass._checks import Floats, some_of
-from nearclass.core.embeddings import ClassEmbeddings
+from nearclass.core.attributes import ClassEmbeddings
 from nearclass.core.statistics import class_means, unit_length
 from nearclass.features.hub import from_pretrained, load_weights, on_device
 from nearclass.features.runtimes import devices_for, giving_way
-from nearclass.io.class_names import read_names
+from nearclass.io.readers import read_names
 
 TEMPLATES = ("a photo of a {}", "a picture of a {}", "an image of a {}", "{}")
 

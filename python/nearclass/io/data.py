@@ -1,4 +1,4 @@
-"""What the readers are told, and what they return."""
+"""The readers' options, and what they return."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -19,7 +19,7 @@ _CHOICES = {"count_from": (0, 1), "items_in": ("rows", "columns")}
 
 @dataclass(frozen=True)
 class Options:
-    """The readers' keyword arguments, which docs/inputs.md describes, and these.
+    """The readers' keyword arguments, which docs/reference/inputs.md describes, and these.
 
     Attributes:
         optional: Names that the file may lack, because another file of the same command has them.
@@ -107,7 +107,7 @@ class Reading:
         ignored: The reason for each column that was left out.
         encoding: That of a text file.
         roles: The role of each heading that is not a feature's.
-        doubt: Why there are no labels, where several columns could hold them.
+        ambiguity: Why there are no labels, where several columns could hold them.
         found: The names among the options that this file has.
     """
 
@@ -117,7 +117,7 @@ class Reading:
     ignored: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
-    doubt: str | None = None
+    ambiguity: str | None = None
     found: tuple[str, ...] = ()
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The size limits, and errors that name the file. docs/inputs.md states each limit."""
+"""The size limits, and errors that name the file. docs/reference/inputs.md states each limit."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

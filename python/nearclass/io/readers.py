@@ -81,8 +81,8 @@ def read_features(
         options = options.for_model(getattr(model, "classifier_", model))
     data = features_in(Path(path), options)
     if options.width is None:
-        if data.reading.doubt:
-            raise ValueError(data.reading.doubt)
+        if data.reading.ambiguity:
+            raise ValueError(data.reading.ambiguity)
         check_leaks(data, data.labels, options)
     warn_of_left_out(data)
     return data

@@ -18,12 +18,10 @@ from nearclass._checks import Mask, some_of
 from nearclass._spool import release_pages
 from nearclass.core.statistics import chunks
 from nearclass.io import FeatureSet, ImageFolder
-from nearclass.io.atomic import any_private, write_text
-from nearclass.io.csv_output import as_read_back, csv_text, unescaped
-from nearclass.io.item_names import Data
-from nearclass.io.joins import select_items
-from nearclass.io.names import loose
-from nearclass.io.tables import open_rows
+from nearclass.io.data import Data, select_items
+from nearclass.io.names import as_read_back, loose
+from nearclass.io.outputs import any_private, csv_text, unescaped, write_text
+from nearclass.io.rows import open_rows
 from nearclass.photos.digests import digest_if_readable
 
 NO_CLASS: Any = object()  # the answer for an item that is of none of the classes

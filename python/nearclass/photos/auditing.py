@@ -12,18 +12,16 @@ from typing import Any
 import numpy as np
 
 from nearclass._checks import Ints, Mask, check_number, some_of
-from nearclass.io.item_names import Data, origin
-from nearclass.io.joins import as_old_or_new_classes, joined_labels, select_items
-from nearclass.io.label_files import LabelFile
-from nearclass.io.names import loose
-from nearclass.io.options import Options
+from nearclass.io.data import Data, LabelFile, Options, origin, select_items
+from nearclass.io.joins import joined_labels
+from nearclass.io.names import as_old_or_new_classes, loose
 from nearclass.photos.answers import Answers, Arrivals, fingerprints
 from nearclass.photos.data import batch_of, default_workers, map_usable
 from nearclass.photos.inputs import Input, Model, options_of
 from nearclass.photos.predicting import Judge
 from nearclass.trust import Certificate, Counts
+from nearclass.trust.audits import Predictions, RandomSample, truths_of
 from nearclass.trust.certificates import ACCURACIES
-from nearclass.trust.random_sample import Predictions, RandomSample, truths_of
 
 LEVEL = 0.95  # of the commands' promises
 USUAL_SIZE = 60  # of an audit: without a mistake, 59 answers certify an accuracy of 95%

@@ -20,12 +20,11 @@ from nearclass.core.statistics import chunks
 from nearclass.features import Extraction, Extractor
 from nearclass.features.extractor import progress_bar
 from nearclass.io import FeatureSet, ImageFolder, list_images, match_columns
-from nearclass.io.feature_files import features_in, warn_of_left_out
+from nearclass.io.data import Data, Options, origin
 from nearclass.io.folders import IMAGE_SUFFIXES
-from nearclass.io.item_names import Data, origin
 from nearclass.io.joins import column_order
-from nearclass.io.options import Options
 from nearclass.io.outputs import check_output
+from nearclass.io.readers import features_in, warn_of_left_out
 from nearclass.store.extractors import extractor_from_text
 
 Shared = TypeVar("Shared")

@@ -11,9 +11,8 @@ import numpy as np
 
 from nearclass._checks import Floats, some_of
 from nearclass.io import FeatureSet
-from nearclass.io.atomic import naming
-from nearclass.io.item_names import Data, origin
-from nearclass.io.joins import select_items
+from nearclass.io.data import Data, origin, select_items
+from nearclass.io.outputs import naming
 from nearclass.photos.data import recorded_extractor
 
 _BLOCK = 1 << 20

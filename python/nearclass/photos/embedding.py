@@ -16,8 +16,7 @@ from nearclass.bags import offsets_of
 from nearclass.core.estimator import is_fitted
 from nearclass.features import Extractor
 from nearclass.io import FeatureSet, ImageFolder
-from nearclass.io.atomic import AnyPath, any_private, atomic_write
-from nearclass.io.relative_paths import relative_path
+from nearclass.io.outputs import AnyPath, any_private, atomic_write, relative_path
 from nearclass.photos.data import default_workers, extractions, path_of, refuse_inputs
 from nearclass.photos.digests import digest_if_readable
 from nearclass.photos.inputs import Input, options_of, say

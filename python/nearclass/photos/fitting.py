@@ -17,9 +17,9 @@ from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import NamedRows
 from nearclass.features.scale import check_scale
-from nearclass.io.atomic import AnyPath
-from nearclass.io.joins import as_classes
-from nearclass.io.options import Options
+from nearclass.io.data import Options
+from nearclass.io.names import as_classes
+from nearclass.io.outputs import AnyPath
 from nearclass.photos import routes, sources
 from nearclass.photos.answers import Answers
 from nearclass.photos.data import path_of, set_scale

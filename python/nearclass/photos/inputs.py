@@ -14,16 +14,15 @@ from nearclass.core.estimator import Can, is_adapted, is_fitted, kind_of
 from nearclass.engine.learner import count_labels
 from nearclass.features import Extraction, Extractor, ImageClassifier
 from nearclass.io import FeatureSet, ImageFolder
-from nearclass.io.item_names import Data, origin
-from nearclass.io.joins import joined_labels, select_items
-from nearclass.io.label_files import LabelFile, labels_from, labels_in
-from nearclass.io.options import Options
+from nearclass.io.data import Data, LabelFile, Options, origin, select_items
+from nearclass.io.joins import joined_labels
 from nearclass.io.outputs import check_output
+from nearclass.io.readers import labels_from, labels_in
 from nearclass.photos import routes
 from nearclass.photos.answers import NO_CLASS, Answers, Arrivals, fingerprints, fingerprints_of
 from nearclass.photos.data import batch_of, check_usable, default_workers, open_data, path_of
 from nearclass.store.model_file import load, save
-from nearclass.trust.taught import taught_positions
+from nearclass.trust.predictions import taught_positions
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
@@ -210,7 +209,7 @@ class Input:
             return replace(self, y=joined_labels(self.content, file, self.options), file=file)
         if (labels := self.content.labels) is None:
             raise ValueError(
-                (isinstance(self.content, FeatureSet) and self.content.reading.doubt)
+                (isinstance(self.content, FeatureSet) and self.content.reading.ambiguity)
                 or f"{self.path} has no column or array named "
                 f"{self.options.label_column or 'label'!r}: "
                 "name the labels with --label-column, or give a file of them with --labels"

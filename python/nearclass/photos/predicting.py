@@ -11,7 +11,7 @@ import numpy as np
 from nearclass._checks import check_integer, check_number
 from nearclass.core.estimator import Can, kind_of
 from nearclass.features import Extraction, Extractor
-from nearclass.io.item_names import Data
+from nearclass.io.data import Data
 from nearclass.photos.data import default_workers, map_pieces
 from nearclass.photos.inputs import Input, Model, options_of, say
 from nearclass.trust import is_unknown, top_k

@@ -14,12 +14,11 @@ from filelock import FileLock, Timeout
 from nearclass.core.estimator import is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.io import headings, list_images
-from nearclass.io.arrays import ArrayFile
-from nearclass.io.joins import select_items
+from nearclass.io.arrays.array_file import ArrayFile
+from nearclass.io.data import Options, select_items
 from nearclass.io.names import loose
-from nearclass.io.options import Options
 from nearclass.io.outputs import check_output
-from nearclass.io.tables import open_rows
+from nearclass.io.rows import open_rows
 from nearclass.photos.data import batch_of, path_of
 from nearclass.photos.inputs import METADATA_FILES, Input, Model, say
 from nearclass.store.archive import Archive

@@ -10,14 +10,14 @@ from nearclass._checks import some_of
 from nearclass.core.estimator import is_adapted
 from nearclass.evaluation.report import report_page
 from nearclass.evaluation.scorecard import Guesses, Scorecard
-from nearclass.io.atomic import AnyPath, any_private, write_text
-from nearclass.io.joins import as_classes
+from nearclass.io.names import as_classes
+from nearclass.io.outputs import AnyPath, any_private, write_text
 from nearclass.photos.data import default_workers, map_usable
 from nearclass.photos.digests import check_images, missing_images
 from nearclass.photos.inputs import Input, Model, options_of, say
 from nearclass.photos.replacing import check_result
 from nearclass.trust import unadapted
-from nearclass.trust.taught import taught_positions
+from nearclass.trust.predictions import taught_positions
 
 
 def evaluate(

@@ -16,13 +16,11 @@ from nearclass.core.layout import NamedRows
 from nearclass.features import DeepFeatures, Extractor, JoinedFeatures
 from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
 from nearclass.io import FeatureSet
-from nearclass.io.attribute_files import attributes_in
-from nearclass.io.class_names import read_names, split_names
-from nearclass.io.joins import as_classes, as_old_or_new_classes, in_order
-from nearclass.io.leaks import check_leaks
-from nearclass.io.names import loose
-from nearclass.io.options import Options
-from nearclass.io.tables.column import MISSING
+from nearclass.io.cells import MISSING
+from nearclass.io.data import Options
+from nearclass.io.joins import in_order
+from nearclass.io.names import as_classes, as_old_or_new_classes, loose
+from nearclass.io.readers import attributes_in, check_leaks, read_names, split_names
 from nearclass.photos import routes
 from nearclass.photos.data import recorded_extractor
 from nearclass.photos.inputs import Input, Model, say

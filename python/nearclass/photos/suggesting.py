@@ -10,7 +10,7 @@ from nearclass.photos.answers import Arrivals, fingerprints
 from nearclass.photos.inputs import Input, Model, options_of, say
 from nearclass.photos.replacing import locked
 from nearclass.trust import top_k, worth_labelling
-from nearclass.trust.taught import taught_positions
+from nearclass.trust.predictions import taught_positions
 
 
 def suggest(

@@ -9,9 +9,8 @@ from nearclass._checks import some_of
 from nearclass.core.estimator import Can, is_adapted
 from nearclass.core.layout import NamedRows
 from nearclass.features import DeepFeatures, JoinedFeatures
-from nearclass.io.atomic import AnyPath
-from nearclass.io.joins import as_old_or_new_classes
-from nearclass.io.names import loose, match_names
+from nearclass.io.names import as_old_or_new_classes, loose, match_names
+from nearclass.io.outputs import AnyPath
 from nearclass.photos.data import path_of, set_scale
 from nearclass.photos.inputs import Input, Model, as_list, options_of, say
 from nearclass.photos.replacing import changing, check_labels_kept

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from nearclass.io.atomic import AnyPath, atomic_write
+from nearclass.io.outputs import AnyPath, atomic_write
 
 ARRAY_KINDS = "biufU"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from nearclass.features import Extractor
-from nearclass.io.relative_paths import relative_path
+from nearclass.io.outputs import relative_path
 from nearclass.store.model_file import build_described, describe_model
 
 _NETWORKS = ("model", "first", "second")  # the parameters that may name a folder

@@ -7,7 +7,7 @@ import numpy as np
 from nearclass._checks import as_matrix
 from nearclass._config import core_jobs
 from nearclass.search import Index, arguments
-from nearclass.search.contents import Contents
+from nearclass.search.index import Contents
 from nearclass.store.schema import build, describe
 from nearclass.store.values import Entry, Fields
 

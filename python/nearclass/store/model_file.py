@@ -14,8 +14,8 @@ from nearclass.core.classifier import Classifier
 from nearclass.core.estimator import Estimator, is_fitted, kind_of
 from nearclass.core.layout import as_items
 from nearclass.features import ImageClassifier
-from nearclass.io.atomic import AnyPath
 from nearclass.io.guards import check_regular
+from nearclass.io.outputs import AnyPath
 from nearclass.search import Index
 from nearclass.store import index_entry
 from nearclass.store.archive import Archive, UnsupportedFileError, write_archive

@@ -8,8 +8,7 @@ import numpy as np
 
 from nearclass.core.extras import require
 from nearclass.evaluation.protocols.runs import Row
-from nearclass.io.atomic import atomic_write, write_text
-from nearclass.io.csv_output import csv_text
+from nearclass.io.outputs import atomic_write, csv_text, write_text
 
 # Okabe and Ito's palette, which readers with any colour vision can tell apart.
 BLACK, GREY, ORANGE, SKY, GREEN = "#000000", "#999999", "#e69f00", "#56b4e9", "#009e73"

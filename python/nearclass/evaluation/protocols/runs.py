@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from nearclass._checks import some_of
 from nearclass.core.parallel import parallel_map
-from nearclass.io.atomic import AnyPath, write_bytes, write_text
+from nearclass.io.outputs import AnyPath, write_bytes, write_text
 
 Row = dict[str, Any]
 Units = Mapping[str, Callable[[Any], Any]]

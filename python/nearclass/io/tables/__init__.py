@@ -100,7 +100,7 @@ def read_labels(path: Path, options: Options) -> LabelFile:
         labels, reading = _one_hot(table, roles.features), replace(reading, label="one-hot columns")
     else:
         raise ValueError(
-            roles.doubt
+            roles.ambiguity
             or f"{path} has no column named {options.label_column or 'label'!r}: "
             "name the labels' column with --label-column"
         )

@@ -1,7 +1,7 @@
 """Each column's role: the items' names, their labels, a feature, or nothing.
 
 An option comes first, then the model's stored reading, then the heading, and last the kind of
-cells. docs/inputs.md states each convention.
+cells. docs/reference/inputs.md states each convention.
 """
 
 from dataclasses import replace
@@ -19,7 +19,7 @@ _FEW_ROWS = 10  # in so few, labels need not repeat, and a feature can hold 1 to
 
 
 class Roles:
-    """The reading of one table. `ignored` gives reasons; `doubt` says why there is no `label`."""
+    """The reading of one table. `ignored` gives reasons; `ambiguity` says why there is no `label`."""
 
     def __init__(self, table: Table, options: Options) -> None:
         """Give the roles that the options and the model's stored reading settle."""
@@ -35,7 +35,7 @@ class Roles:
         self.label = named.get(options.label_column or "")
         if any(column and column.holds_vectors for column in (self.item, self.label)):
             raise ValueError(f"{table.path}: labels and items need one value a row, not a list")
-        self.doubt: str | None = None
+        self.ambiguity: str | None = None
         self.ignored = {named[n]: AS_ASKED for n in options.ignore_columns if n in named}
         self.features = [named[options.array]] if options.array in named else []
         self._vouched = [named[name] for name in options.feature_columns if name in named]
@@ -106,11 +106,13 @@ class Roles:
         ignored = {column.place: reason for column, reason in self.ignored.items()}
         label, item = self.label and self.label.place, self.item and self.item.place
         encoding = self.table.encoding
-        return Reading(features, label, item, ignored, encoding, stored, self.doubt, self._found)
+        return Reading(
+            features, label, item, ignored, encoding, stored, self.ambiguity, self._found
+        )
 
     @property
     def _lacks_label(self) -> bool:
-        return not (self.label or self.doubt or self._options.insists_on_label)
+        return not (self.label or self.ambiguity or self._options.insists_on_label)
 
     def _free(self) -> list[Column]:
         taken = {self.item, self.label, *self.features, *self.ignored, *self._vouched}
@@ -169,7 +171,7 @@ class Roles:
         if all(_same_classes(candidates[0], other) for other in candidates[1:]):
             self.label = candidates[0]
         else:
-            self.doubt = (
+            self.ambiguity = (
                 f"{self.table.path}: the labels could be in column "
                 f"{' or '.join(map(str, candidates[:10]))}. Say which with --label-column"
             )

@@ -101,8 +101,8 @@ class Table:
             has_other = np.array([_contains(column, ",."[mark]) for column in columns]).T
             # A separator of thousands is believed only where some clear number has one.
             is_believed = (has_other & clear[mark]).any()
-            doubtful = unclear & (clear[1 - mark].any() | (has_other & ~is_believed))
-            for row, n in np.argwhere(doubtful)[:1]:
+            ambiguous = unclear & (clear[1 - mark].any() | (has_other & ~is_believed))
+            for row, n in np.argwhere(ambiguous)[:1]:
                 cause = "could have a decimal mark or a thousands separator"
                 remedy = "save it with decimal points alone"
                 raise self._error(row, columns[n], f"{columns[n].text[row]!r} {cause}: {remedy}")

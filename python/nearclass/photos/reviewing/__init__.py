@@ -11,11 +11,10 @@ import numpy as np
 from nearclass.engine.pool import Pool
 from nearclass.evaluation.pages import thumbnail_urls
 from nearclass.features import Extraction
-from nearclass.io.atomic import AnyPath, any_private, write_text
-from nearclass.io.item_names import Data
-from nearclass.photos.data import open_data, refuse_inputs
+from nearclass.io.data import Data
+from nearclass.io.outputs import AnyPath, any_private, write_text
+from nearclass.photos.data import map_pieces, open_data, refuse_inputs
 from nearclass.photos.inputs import Model
-from nearclass.photos.pieces import map_pieces
 from nearclass.photos.reviewing.galleries import Collection, Galleries
 from nearclass.photos.reviewing.server import serve
 from nearclass.photos.reviewing.sitting import Sitting

@@ -10,7 +10,7 @@ from nearclass.core.labels import UNLABELLED
 from nearclass.photos.auditing import LEVEL, USUAL_SIZE, answered_run, audit_order
 from nearclass.photos.reviewing.galleries import Card, Galleries
 from nearclass.trust import Audit, Certificate
-from nearclass.trust.random_sample import Predictions, RandomSample
+from nearclass.trust.audits import Predictions, RandomSample
 
 _ACCURACY = 0.95  # of the certificate that the page shows
 _USUAL_STEP = 20

@@ -13,17 +13,17 @@ from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import chunks
-from nearclass.engine.accuracy import likely_range
 from nearclass.engine.copies import group_copies
+from nearclass.engine.gaussian_process import CANDIDATES
 from nearclass.engine.learner import count_labels
 from nearclass.engine.pool import Pool
-from nearclass.engine.queries import CANDIDATES
 from nearclass.evaluation.pages import render
-from nearclass.io.csv_output import as_read_back, as_written
-from nearclass.io.item_names import Data, origin
+from nearclass.io.data import Data, origin
+from nearclass.io.names import as_read_back, as_written
 from nearclass.photos.answers import NO_CLASS
 from nearclass.photos.digests import check_images, found_images
 from nearclass.search import knn
+from nearclass.trust.calibration import likely_range
 
 Card = list[int]  # the rows of a burst or a set of copies
 

@@ -18,18 +18,16 @@ from nearclass.core.layout import NamedRows
 from nearclass.core.statistics import chunks
 from nearclass.engine.pool import Pool, sees_alike
 from nearclass.evaluation.pages import picture_of
-from nearclass.io.csv_output import as_written
-from nearclass.io.item_names import Data
-from nearclass.io.names import loose
+from nearclass.io.data import Data
+from nearclass.io.names import as_written, loose
 from nearclass.io.outputs import check_output
-from nearclass.photos.answers import NO_CLASS, Answers, beside, fingerprints, spelt
-from nearclass.photos.arrivals import Arrivals
+from nearclass.photos.answers import NO_CLASS, Answers, Arrivals, beside, fingerprints, spelt
 from nearclass.photos.data import batch_of, set_scale
-from nearclass.photos.editing import edit_classes
 from nearclass.photos.inputs import Model
 from nearclass.photos.replacing import locked
 from nearclass.photos.reviewing.audit import PageAudit
 from nearclass.photos.reviewing.galleries import Collection, Galleries
+from nearclass.photos.updating import edit_classes
 
 
 class Sitting:

@@ -13,20 +13,18 @@ from typing import Any, NamedTuple
 from nearclass._checks import some_of
 from nearclass.features import Extractor
 from nearclass.io import ImageFolder, list_images
-from nearclass.io.atomic import AnyPath
-from nearclass.io.file_names import distinct_names, file_names
-from nearclass.io.item_names import Data, origin, root_of
-from nearclass.io.joins import select_items
-from nearclass.io.label_files import labels_from
-from nearclass.io.options import Options
+from nearclass.io.data import Data, Options, origin, root_of, select_items
+from nearclass.io.names import distinct_names, file_names
+from nearclass.io.outputs import AnyPath
+from nearclass.io.readers import labels_from
 from nearclass.photos.auditing import settle
 from nearclass.photos.data import open_data
 from nearclass.photos.digests import found_images
 from nearclass.photos.inputs import Model
+from nearclass.photos.predicting import Judge
 from nearclass.photos.sorting.disk import Writer, locked
 from nearclass.photos.sorting.plan import Photograph, Plan
 from nearclass.photos.sorting.survey import Survey, read_originals, spelling_on_disk
-from nearclass.photos.verdicts import Judge
 
 FLAGGED = "_flagged"
 

@@ -11,8 +11,7 @@ from pathlib import Path
 from filelock import FileLock, SoftFileLock, Timeout
 from tqdm.auto import tqdm
 
-from nearclass.io.atomic import create_like, draft_of, naming
-from nearclass.io.relative_paths import relative_path
+from nearclass.io.outputs import create_like, draft_of, naming, relative_path
 from nearclass.photos.digests import file_digest
 from nearclass.photos.sorting.plan import Plan
 from nearclass.photos.sorting.record import File, Log, stamp_of, target_of

@@ -9,8 +9,8 @@ from itertools import count
 from posixpath import splitext
 from typing import Any, TypeVar
 
-from nearclass.io.file_names import folded
 from nearclass.io.folders import IMAGE_SUFFIXES, RAW_SUFFIXES
+from nearclass.io.names import folded
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from posixpath import dirname, join, normpath
 from typing import NamedTuple
 
-from nearclass.io.file_names import folded
+from nearclass.io.names import folded
 from nearclass.photos.sorting.names import (
     FreeNames,
     ending_key,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from nearclass.io.atomic import atomic_write, naming
+from nearclass.io.outputs import atomic_write, naming
 
 _NAME = ".nearclass-sort.jsonl"
 _FIRST_NAME = ".nearclass-sort.json"  # the first release's: from each place to an absolute path

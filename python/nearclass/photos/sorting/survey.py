@@ -9,11 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from tqdm.auto import tqdm
 
-from nearclass.io.atomic import DRAFTS
-from nearclass.io.file_names import folded
+from nearclass.io.data import Data, origin, root_of
 from nearclass.io.folders import SYSTEM_LITTER
-from nearclass.io.item_names import Data, origin, root_of
-from nearclass.io.relative_paths import relative_path
+from nearclass.io.names import folded
+from nearclass.io.outputs import DRAFTS, relative_path
 from nearclass.photos.digests import check_images, digest_if_readable, file_digest
 from nearclass.photos.sorting.names import may_be_sidecar, owners
 from nearclass.photos.sorting.record import File, read_record, stamp_of, target_of

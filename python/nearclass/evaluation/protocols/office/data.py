@@ -11,7 +11,7 @@ import numpy as np
 from nearclass._checks import Ints, Labels, some_of
 from nearclass.features import Extractor
 from nearclass.io import list_images
-from nearclass.io.atomic import AnyPath
+from nearclass.io.outputs import AnyPath
 
 FOLDER_NAMES = {"A": "amazon", "C": "caltech", "D": "dslr", "W": "webcam"}
 UNSUPERVISED, SEMI_SUPERVISED = SETTINGS = ("unsupervised", "semi-supervised")

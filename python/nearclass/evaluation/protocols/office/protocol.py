@@ -16,7 +16,7 @@ from nearclass.evaluation.protocols.office.methods import office_methods, tasks_
 from nearclass.evaluation.protocols.office.report import FIRST_RELEASE, Results, write_report
 from nearclass.evaluation.protocols.runs import Row, Runner, fingerprint, select
 from nearclass.features import SURF, Extractor
-from nearclass.io.atomic import AnyPath
+from nearclass.io.outputs import AnyPath
 from nearclass.nbnn import DANBNN
 from nearclass.trust import AdaptationWarning
 

@@ -16,7 +16,7 @@ from nearclass.evaluation.protocols import output as out
 from nearclass.evaluation.protocols.office.data import SEMI_SUPERVISED, UNSUPERVISED, Pair, Protocol
 from nearclass.evaluation.protocols.office.methods import SWEEP, office_methods, vocabulary_sweep
 from nearclass.evaluation.protocols.runs import Row
-from nearclass.io.atomic import write_text
+from nearclass.io.outputs import write_text
 
 FIRST_RELEASE = ", first release"  # ends the name of a method whose rules have changed since
 

@@ -16,7 +16,7 @@ from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.evaluation.protocols.runs import Row, Runner, fingerprint, select
 from nearclass.evaluation.protocols.zero_shot import report, studies
 from nearclass.evaluation.scores import per_class_accuracy
-from nearclass.io.atomic import AnyPath
+from nearclass.io.outputs import AnyPath
 from nearclass.io.xlsa import ZeroShotData, read_xlsa
 from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
 

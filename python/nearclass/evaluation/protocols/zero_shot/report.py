@@ -8,7 +8,7 @@ import numpy as np
 
 from nearclass.evaluation.protocols import output as out
 from nearclass.evaluation.protocols.runs import Row
-from nearclass.io.atomic import write_text
+from nearclass.io.outputs import write_text
 from nearclass.io.xlsa import ZeroShotData
 
 # Each row holds tr, u, s and H for AwA2, then aPY, CUB and SUN.

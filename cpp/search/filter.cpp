@@ -1,4 +1,4 @@
-#include "search/sieve.hpp"
+#include "search/filter.hpp"
 
 namespace nearclass {
 namespace {
@@ -28,7 +28,7 @@ std::vector<float> negated(const float* values, Size count) {
 
 }  // namespace
 
-Sieve::Sieve(const SieveSetting& setting, Size first_query, Size count)
+Filter::Filter(const ScanSetting& setting, Size first_query, Size count)
     : setting_(setting),
       first_query_(first_query),
       count_(count),
@@ -56,13 +56,13 @@ Sieve::Sieve(const SieveSetting& setting, Size first_query, Size count)
   }
 }
 
-void Sieve::sift(const CodedRows& points, Size first, Size count, Size row) {
+void Filter::pass(const CodedRows& points, Size first, Size count, Size row) {
   for (Size panel = 0; panel < panels_.rows(); ++panel) {
     shortlist(multiply(panel, points, first, count, row));
   }
 }
 
-void Sieve::sift_mutually(const CodedRows& points, Sieve& later) {
+void Filter::pass_mutually(const CodedRows& points, Filter& later) {
   for (Size panel = 0; panel < panels_.rows(); ++panel) {
     const Size row = later.first_query_;
     const Block block = multiply(panel, points, row, later.count_, row);
@@ -72,7 +72,7 @@ void Sieve::sift_mutually(const CodedRows& points, Sieve& later) {
 }
 
 // The k-th best of the groups' winners is nearly the block's k-th best, and far cheaper to find.
-void Sieve::shorten_reaches(const Block& block, Size groups) {
+void Filter::shorten_reaches(const Block& block, Size groups) {
   const Search& search = setting_.search;
   BufferOf<std::int32_t> winners(groups, block.scan.columns, kUnfilled);
   kernels_.find_winners(block.scan, {groups, winners[0]});
@@ -92,7 +92,7 @@ void Sieve::shorten_reaches(const Block& block, Size groups) {
   }
 }
 
-void Sieve::shortlist(const Block& block) {
+void Filter::shortlist(const Block& block) {
   const Search& search = setting_.search;
   const Size count = std::min(kernels_.panel, count_ - block.first_query);
   const Size groups = 3 * search.rows.columns, many = 3 * groups;  // marks, of each query
@@ -110,7 +110,7 @@ void Sieve::shortlist(const Block& block) {
 }
 
 // The kernel's test has the same form from either side, once biases and floors change places.
-void Sieve::shortlist_mirrored(const Block& block, const CodedRows& points, Sieve& later) {
+void Filter::shortlist_mirrored(const Block& block, const CodedRows& points, Filter& later) {
   const Size row = first_query_ + block.first_query;
   const std::vector<float> biases = negated(later.floors_.data(), later.count_);
   const std::vector<float> floors = negated(&points.biases[row], kernels_.panel);
@@ -126,7 +126,7 @@ void Sieve::shortlist_mirrored(const Block& block, const CodedRows& points, Siev
   later.narrow_grown(0, later.count_);
 }
 
-void Sieve::narrow_grown(Size first, Size count) {
+void Filter::narrow_grown(Size first, Size count) {
   Size listed = 0;
   for (Size i = first; i < first + count; ++i) {
     if (shortlists_[i].has_grown()) {
@@ -137,37 +137,37 @@ void Sieve::narrow_grown(Size first, Size count) {
   }
   // Points that the code cannot tell apart, such as duplicates, must not pile up.
   if (listed <= count * (8 * setting_.search.rows.columns + setting_.spare)) return;
-  settle(setting_, first_query_ + first, &shortlists_[first], count);
+  refine(setting_, first_query_ + first, &shortlists_[first], count);
   for (Size i = first; i < first + count; ++i) update_threshold(i);
 }
 
-void Sieve::absorb(Sieve& other, Size first, Size count) {
+void Filter::absorb(Filter& other, Size first, Size count) {
   for (Size i = first; i < first + count; ++i) shortlists_[i].append(other.shortlists_[i]);
 }
 
-void Sieve::finish(Size first, Size count) {
-  settle(setting_, first_query_ + first, &shortlists_[first], count);
+void Filter::finish(Size first, Size count) {
+  refine(setting_, first_query_ + first, &shortlists_[first], count);
   for (Size i = first; i < first + count; ++i) {
     shortlists_[i].write_result(setting_.search, first_query_ + i);
   }
 }
 
-double Sieve::share_in_doubt(const CodedRows& points) {
+double Filter::undecided_share(const CodedRows& points) {
   const Size rows = points.words.rows(), queries = std::min(count_, kernels_.panel);
   const Block block = multiply(0, points, 0, rows, 0);
   std::vector<Range> ranges(rows);
-  Size in_doubt = 0;
+  Size undecided = 0;
   for (Size column = 0; column < queries; ++column) {
     for (Size point = 0; point < rows; ++point) ranges[point] = range(block, point, column);
     const Range nearest = *std::min_element(ranges.begin(), ranges.end(),
                                             [](Range a, Range b) { return a.high < b.high; });
-    for (const Range other : ranges) in_doubt += other.low <= (nearest.low + nearest.high) / 2;
+    for (const Range other : ranges) undecided += other.low <= (nearest.low + nearest.high) / 2;
   }
-  return double(in_doubt - queries) / (queries * rows);
+  return double(undecided - queries) / (queries * rows);
 }
 
-Sieve::Block Sieve::multiply(Size panel, const CodedRows& points, Size first, Size count,
-                             Size row) {
+Filter::Block Filter::multiply(Size panel, const CodedRows& points, Size first, Size count,
+                               Size row) {
   setting_.workers.checkpoint();
   const Size begin = panel * kernels_.panel;
   const Size columns = std::min<Size>(kernels_.panel, floors_.size() - begin);
@@ -192,14 +192,14 @@ Sieve::Block Sieve::multiply(Size panel, const CodedRows& points, Size first, Si
   return {scan, begin, row};
 }
 
-inline Range Sieve::range(const Block& block, Size point, Size column) const {
+inline Range Filter::range(const Block& block, Size point, Size column) const {
   const simd::PanelScan& scan = block.scan;
   return setting_.coder.range(scan.products[point * scan.columns + column],
                               roundings_[block.first_query + column],
                               {scan.lengths[point], scan.errors[point]});
 }
 
-void Sieve::update_threshold(Size i) {
+void Filter::update_threshold(Size i) {
   const Threshold threshold = setting_.coder.threshold(roundings_[i], shortlists_[i].reach());
   error_weights_[i] = threshold.error_weight;
   length_weights_[i] = threshold.length_weight;

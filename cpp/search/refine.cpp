@@ -1,4 +1,4 @@
-#include "search/settle.hpp"
+#include "search/refine.hpp"
 
 #include <numeric>
 
@@ -54,7 +54,7 @@ void measure_in_turn(const Turns& turns, const Measure& measure, Neighbour* poin
 
 // The queries go through the reference together, so that each point is fetched once for them all.
 // The likely candidates go first, and their costs rule out nearly all the rest.
-void settle_together(const SieveSetting& setting, Size first_query, Points queries,
+void refine_together(const ScanSetting& setting, Size first_query, Points queries,
                      Shortlist* shortlists) {
   const Measure measure(setting.coder.metric(), queries, setting.reference);
   const Size count = count_of(queries), rows = count_of(setting.reference);
@@ -79,25 +79,25 @@ void settle_together(const SieveSetting& setting, Size first_query, Points queri
 
 // NumPy's rows seldom start on a cache line, and the queries are read many times.
 template <class T>
-void settle_copies(const SieveSetting& setting, Size first_query, View<const T> queries,
+void refine_copies(const ScanSetting& setting, Size first_query, View<const T> queries,
                    Shortlist* shortlists) {
   const Size runs = divide_up(queries.rows * queries.columns * sizeof(T), kMostCopied);
   BufferOf<T> copies(divide_up(queries.rows, runs), queries.columns, kUnfilled);
   for (Size first = 0; first < queries.rows; first += copies.rows()) {
     const Size count = std::min(copies.rows(), queries.rows - first);
     std::copy(queries[first], queries[first + count], copies[0]);
-    settle_together(setting, first_query + first, View<const T>(copies).slice(0, count),
+    refine_together(setting, first_query + first, View<const T>(copies).slice(0, count),
                     shortlists + first);
   }
 }
 
 }  // namespace
 
-void settle(const SieveSetting& setting, Size first_query, Shortlist* shortlists, Size count) {
-  const auto settle_view = [&](auto queries) {
-    settle_copies(setting, first_query, queries.slice(first_query, count), shortlists);
+void refine(const ScanSetting& setting, Size first_query, Shortlist* shortlists, Size count) {
+  const auto refine_view = [&](auto queries) {
+    refine_copies(setting, first_query, queries.slice(first_query, count), shortlists);
   };
-  std::visit(settle_view, setting.search.queries);
+  std::visit(refine_view, setting.search.queries);
 }
 
 }  // namespace nearclass

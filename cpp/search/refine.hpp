@@ -6,7 +6,7 @@
 namespace nearclass {
 
 // What all the batches of one search share.
-struct SieveSetting {
+struct ScanSetting {
   const Search& search;
   Points reference;
   const Coder& coder;
@@ -16,6 +16,6 @@ struct SieveSetting {
 };
 
 // Measures or rules out every candidate of `count` queries, from `first_query` on.
-void settle(const SieveSetting& setting, Size first_query, Shortlist* shortlists, Size count);
+void refine(const ScanSetting& setting, Size first_query, Shortlist* shortlists, Size count);
 
 }  // namespace nearclass
