@@ -19,7 +19,7 @@ _FEW_ROWS = 10  # in so few, labels need not repeat, and a feature can hold 1 to
 
 
 class Roles:
-    """The reading of one table. `ignored` gives reasons; `ambiguity` says why there is no `label`."""
+    """One table's reading. `ignored` gives reasons, and `ambiguity` says why it has no `label`."""
 
     def __init__(self, table: Table, options: Options) -> None:
         """Give the roles that the options and the model's stored reading settle."""
