@@ -7,13 +7,15 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import joblib
 from joblib.parallel import LokyBackend, get_active_backend
@@ -23,8 +25,12 @@ from nearclass.core.extras import require
 Shared = TypeVar("Shared")
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
+Work = Callable[[Any], Any]  # on one piece
 
 CONNECT_SECONDS = 10
+
+_TASKS_PER_THREAD = 2  # one running, and one on its way
+_ENDED = "a worker ended in mid-task, perhaps for lack of memory: use fewer on each machine"
 
 
 @contextmanager
@@ -67,74 +73,48 @@ def parallel_map(
     as workers come free. A lone piece runs in this process, and so does a call from a worker.
     """
     pieces = iter(pieces)
-    if has_workers():
-        first = list(islice(pieces, 2))
-        pieces = chain(first, pieces)
-        if len(first) == 2:
-            return _fan_out(function, shared, pieces)
-    return (function(shared, piece) for piece in pieces)
+    first = list(islice(pieces, 2 if has_workers() else 0))
+    if len(first) < 2:
+        return (function(shared, piece) for piece in chain(first, pieces))
+    work, pieces = partial(_without_workers, function, shared), chain(first, pieces)
+    return _on_dask(client, work, pieces) if (client := dask_client()) else _on_joblib(work, pieces)
 
 
 def _is_in_worker() -> bool:
     """Whoever started it: a worker that waited for its fellows could wait forever."""
-    if get_active_backend()[0].nesting_level:
-        return True
-    if "distributed" not in sys.modules:
-        return False
-    from nearclass.core import cluster
-
-    return cluster.is_in_task()
+    with suppress(KeyError, ValueError):  # Dask is not in use, or this is no task of its
+        return sys.modules["distributed"].get_worker() is not None
+    return bool(get_active_backend()[0].nesting_level)
 
 
-def _fan_out(
-    function: Callable[[Any, Any], Result], shared: Any, pieces: Iterable[Any]
-) -> Iterator[Result]:
-    # joblib's own Dask backend would lose a piece with its worker, and then wait for it forever.
-    if (client := dask_client()) is not None:
-        from nearclass.core import cluster
-
-        delivery, run = (
-            cluster.on_every_worker(client, shared),
-            partial(cluster.run_in_order, client),
-        )
-    else:
-        delivery, run = _within_reach(shared), partial(_run_with_joblib)
-    with delivery as fetch:
-        try:
-            yield from run(partial(_run, function, fetch, piece) for piece in pieces)
-        except BrokenExecutor as error:
-            raise ChildProcessError(
-                "a worker ended in mid-task, perhaps for lack of memory: use fewer on each machine"
-            ) from error
-
-
-def _run_with_joblib(tasks: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    parallel = joblib.Parallel(return_as="generator", batch_size=1)
-    return parallel(joblib.delayed(task)() for task in tasks)
-
-
-def _run(function: Callable[[Any, Any], Result], fetch: Callable[[], Any], piece: Any) -> Result:
+def _without_workers(function: Callable[..., Result], *arguments: Any) -> Result:
     with joblib.parallel_config("sequential", n_jobs=1):
-        return function(fetch(), piece)
+        return function(*arguments)
 
 
-@contextmanager
-def _within_reach(shared: Any) -> Iterator[Callable[[], Any]]:
-    """Give a small function that fetches `shared` in one of joblib's workers."""
-    if isinstance(get_active_backend()[0], LokyBackend):
-        with tempfile.TemporaryDirectory(prefix="nearclass-") as folder:
-            path = Path(folder, "shared.pickle")
+def _on_joblib(work: Work, pieces: Iterable[Any]) -> Iterator[Any]:
+    """Processes read `work` from a file, since joblib would send it with every piece."""
+    with tempfile.TemporaryDirectory(prefix="nearclass-") as folder:
+        if isinstance(get_active_backend()[0], LokyBackend):
+            path = Path(folder, "work.pickle")
             # The wrapper lets a class defined in a script or notebook travel too.
-            path.write_bytes(pickle.dumps(joblib.wrap_non_picklable_objects([shared], False)))
-            yield partial(_read_once, path)
-    else:
-        yield lambda: shared
+            path.write_bytes(pickle.dumps(joblib.wrap_non_picklable_objects(work, False)))
+            work = partial(_work_from_file, path)
+        try:
+            parallel = joblib.Parallel(return_as="generator", batch_size=1)
+            yield from parallel(map(joblib.delayed(work), pieces))
+        except BrokenExecutor as error:
+            raise ChildProcessError(_ENDED) from error
+
+
+def _work_from_file(path: Path, piece: Any) -> Any:
+    _end_with_parent()
+    return _read_once(path)(piece)
 
 
 @lru_cache(maxsize=1)
-def _read_once(path: Path) -> Any:
-    _end_with_parent()
-    return pickle.loads(path.read_bytes())[0]
+def _read_once(path: Path) -> Work:
+    return pickle.loads(path.read_bytes())
 
 
 @cache
@@ -148,6 +128,39 @@ def _end_with_parent() -> None:
 
     if multiprocessing.parent_process():
         threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+
+
+def _on_dask(client: Any, work: Work, pieces: Iterable[Any]) -> Iterator[Any]:
+    """joblib's own Dask backend would lose a piece with its worker, and wait for it forever.
+
+    Scattered data dies with its workers too. So `work` travels as a plugin, which the scheduler
+    keeps, and hands to every worker that joins or restarts.
+    """
+    distributed = require("distributed", "dask")
+    plugin, name = distributed.WorkerPlugin(), f"nearclass-{uuid4().hex}"
+    plugin.work = work
+    client.register_plugin(plugin, name=name)
+    executor, sent = client.get_executor(pure=False), deque[Future[Any]]()
+    try:
+        for piece in pieces:
+            sent.append(executor.submit(partial(_work_from_plugin, name, piece)))
+            unfinished = [future for future in sent if not future.done()]
+            if len(unfinished) >= _TASKS_PER_THREAD * max(sum(client.nthreads().values()), 1):
+                wait(unfinished, return_when=FIRST_COMPLETED)
+            while sent and sent[0].done():
+                yield sent.popleft().result()
+        while sent:
+            yield sent.popleft().result()
+    except distributed.KilledWorker as error:
+        raise ChildProcessError(_ENDED) from error
+    finally:
+        executor.shutdown(wait=False)
+        if client.status == "running":
+            client.unregister_worker_plugin(name)
+
+
+def _work_from_plugin(name: str, piece: Any) -> Any:
+    return require("distributed", "dask").get_worker().plugins[name].work(piece)
 
 
 def _connect(scheduler: str) -> Any:
