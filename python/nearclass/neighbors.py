@@ -11,7 +11,7 @@ from nearclass._checks import Floats, Labels, as_matrix, check_choice, check_int
 from nearclass._config import core_jobs
 from nearclass.core.estimator import Estimator, Records, declare, from_fit
 from nearclass.core.layout import check_features, feature_names_of
-from nearclass.search.arguments import check_k
+from nearclass.search.index import check_k
 
 _METRICS = ("euclidean", "minkowski", "l2", "sqeuclidean", "cosine")
 
@@ -23,6 +23,7 @@ class Samples:
 
 
 @declare("neighbors", fitted=Samples)
+@dataclass(eq=False, repr=False, kw_only=True)
 class NeighborsTransformer(Estimator[Samples, None], KNeighborsTransformer):
     """Turns rows into a sparse graph of their nearest fitted rows, as `KNeighborsTransformer` does.
 
@@ -39,22 +40,14 @@ class NeighborsTransformer(Estimator[Samples, None], KNeighborsTransformer):
         n_samples_fit_: The number of fitted rows.
     """
 
+    mode: str = "distance"
+    n_neighbors: int = 5
+    metric: str = "euclidean"
+    n_jobs: int | None = None
+
     _points = from_fit("points")
     n_samples_fit_ = _n_features_out = property(lambda self: len(self._points))
     n_features_in_ = property(lambda self: self._points.shape[1])
-
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        metric: str = "euclidean",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.metric = metric
-        self.n_jobs = n_jobs
 
     @property
     def feature_names_in_(self) -> Labels:

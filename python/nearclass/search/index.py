@@ -1,4 +1,4 @@
-"""Exact search, for one batch of queries or for many."""
+"""Exact search, for one batch of queries or for many. The core looks for NaN, which is faster."""
 
 import threading
 from collections.abc import Sequence
@@ -9,9 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearclass import _core
-from nearclass._checks import Floats, Ints, some_of
+from nearclass._checks import (
+    Floats,
+    Ints,
+    as_matrix,
+    as_real_array,
+    check_choice,
+    check_integer,
+    some_of,
+)
 from nearclass._config import core_jobs, require_memory
-from nearclass.search import arguments
 
 Neighbours = tuple[NDArray[np.float32], NDArray[np.int64]]
 
@@ -39,12 +46,13 @@ def knn(
     Returns:
         Squared distances or similarities (float32) and rows (int64), both (n, k), nearest first.
     """
-    arguments.check_method(method, metric)
-    points, groups = arguments.as_points(reference, "reference", groups)
-    queries, reference = points if queries is reference else queries, points
-    queries, exclude = arguments.as_queries(queries, exclude, reference, groups)
-    k, jobs = arguments.check_k(k, queries, reference), core_jobs(n_jobs)
-    engine = _core.Index(reference, metric, method, queries, k, jobs)
+    _check_method(method, metric)
+    points, groups = _as_points(reference, "reference", groups)
+    if queries is reference:  # converted once, so that the core sees a search among themselves
+        queries = points
+    queries, exclude = _as_queries(queries, exclude, points, groups)
+    k, jobs = check_k(k, queries, points), core_jobs(n_jobs)
+    engine = _core.Index(points, metric, method, queries, k, jobs)
     costs, rows = engine.search(queries, k, exclude, groups, None, jobs)
     return _scores(costs, metric), rows
 
@@ -104,7 +112,7 @@ class Index:
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
 
-    _searched: Contents | None  # what the last search went through, and any engine kept for that
+    _searched: Floats | None  # what the last search went through, and any engine kept for that
     _engine: _core.Index | None
 
     def __init__(
@@ -116,9 +124,9 @@ class Index:
         groups: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        arguments.check_method(method, metric)
+        _check_method(method, metric)
         self._method, self._metric, self._n_jobs = method, metric, core_jobs(n_jobs)
-        points, groups = arguments.as_points(reference, "reference", groups)
+        points, groups = _as_points(reference, "reference", groups)
         self._hold(Contents.of(points.copy() if points.flags.writeable else points, groups))
 
     def search(self, queries: Any, k: int = 1, *, exclude: Any = None) -> Neighbours:
@@ -129,8 +137,8 @@ class Index:
         row is -1 and the score the worst infinity.
         """
         contents = self._contents()
-        queries, exclude = arguments.as_queries(queries, exclude, contents.points, contents.groups)
-        k = arguments.check_k(k, queries, contents.points)
+        queries, exclude = _as_queries(queries, exclude, contents.points, contents.groups)
+        k = check_k(k, queries, contents.points)
         engine = self._engine_for(contents, queries, k)
         costs, places = engine.search(queries, k, exclude, contents.groups, None, self._n_jobs)
         return _scores(costs, self._metric), contents.rows_at(places)
@@ -144,8 +152,8 @@ class Index:
         distance, or the least similarity.
         """
         contents = self._contents()
-        queries, exclude = arguments.as_queries(queries, exclude, contents.points, contents.groups)
-        limits = arguments.as_limits(radius, len(queries), self._metric)
+        queries, exclude = _as_queries(queries, exclude, contents.points, contents.groups)
+        limits = _as_limits(radius, len(queries), self._metric)
         _core.check_points(queries, "queries", self._n_jobs)
         # A cost is judged as the float32 that is returned, so that a radius copied from a result
         # includes its own point. One that overflows is left to the engine, which has float64.
@@ -177,7 +185,7 @@ class Index:
         """Add points, with their groups if the index has groups, and return their new rows."""
         with self._lock:
             latest = self._parts[-1]
-            points, groups = arguments.as_points(points, "points", groups, latest.points.shape[1])
+            points, groups = _as_points(points, "points", groups, latest.points.shape[1])
             is_new = latest.next_row == 0
             if (groups is None) != (latest.groups is None) and len(points) and not is_new:
                 raise ValueError("either all of an index's points have groups, or none")
@@ -219,7 +227,7 @@ class Index:
     def _hold(self, contents: Contents) -> None:
         self._lock = threading.RLock()
         self._parts = [contents]  # joined when they are needed, so that adding stays cheap
-        self._searched, self._engine = contents, None
+        self._searched, self._engine = contents.points, None
         if len(contents.rows):
             self._engine_for(contents)
 
@@ -233,12 +241,62 @@ class Index:
         """The first search after a change builds only what it repays, as more changes may come."""
         settings = contents.points, self._metric, self._method
         with self._lock:
-            if self._searched is contents:
+            if self._searched is contents.points:
                 self._engine = self._engine or _core.Index(*settings, None, 1, self._n_jobs)
                 return self._engine
-            self._searched, self._engine = contents, None
+            self._searched, self._engine = contents.points, None
         return _core.Index(*settings, queries, k, self._n_jobs)
 
 
 def _scores(costs: Any, metric: str) -> Any:
     return costs if metric == "l2" else np.subtract(0, costs, out=costs)
+
+
+def _check_method(method: Any, metric: Any) -> None:
+    check_choice(method, "method", ("auto", "kdtree", "scan"))
+    if check_choice(metric, "metric", ("l2", "ip", "cosine")) != "l2" and method == "kdtree":
+        raise ValueError(f"a kd-tree cannot search by metric={metric!r}: leave method out")
+
+
+def _as_points(values: Any, name: str, groups: Any, width: int | None = None) -> tuple[Floats, Any]:
+    points = as_matrix(values, name, width=width, finite=False, half=True)
+    return points, _as_groups(groups, "groups", len(points))
+
+
+def _as_queries(
+    queries: Any, exclude: Any, reference: Floats, groups: Ints | None
+) -> tuple[Floats, Ints | None]:
+    if queries is not reference:
+        queries = as_matrix(queries, "queries", width=reference.shape[1], finite=False)
+    if exclude is not None and groups is None:
+        raise ValueError("exclude needs groups: the group of each reference point")
+    return queries, _as_groups(exclude, "exclude", len(queries))
+
+
+def check_k(k: Any, queries: Floats, reference: Floats) -> int:
+    if len(reference) == 0:
+        raise ValueError("reference is empty: there must be at least one point to search")
+    if (k := check_integer(k, "k")) > len(reference):
+        raise ValueError(f"k is {k}, but reference has only {len(reference)} points")
+    require_memory(12 * k * len(queries), "the result", "lower k, or search fewer queries at once")
+    return k
+
+
+def _as_groups(groups: Any, name: str, count: int) -> Ints | None:
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.shape not in ((), (count,)) or (groups.size and groups.dtype.kind not in "iu"):
+        given = f"{groups.dtype} of shape {groups.shape}"
+        raise ValueError(f"{name} must be {count} integers, one per row, not {given}")
+    return np.broadcast_to(groups, count).astype(np.int64)
+
+
+def _as_limits(radius: Any, count: int, metric: str) -> Floats:
+    """Return each query's highest cost, which is a squared distance or minus a similarity."""
+    radii = as_real_array(radius, "radius").astype(np.float64)
+    if radii.shape not in ((), (count,)) or np.isnan(radii).any():
+        raise ValueError(f"radius must be one number, or {count} numbers, one per query")
+    if metric == "l2" and (radii < 0).any():
+        raise ValueError("radius is a squared distance, so it cannot be negative")
+    return np.broadcast_to(radii if metric == "l2" else -radii, count)
