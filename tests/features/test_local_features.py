@@ -1,4 +1,5 @@
 import shutil
+import tracemalloc
 
 import joblib
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 
 import nearclass as nc
 from nearclass.features import SURF, ImageClassifier, RootSIFT, vote_picture
+from nearclass.features.cache import Description
 from nearclass.io import UnusableImageError, list_images
 from toy_images import toy_image, write_domain
 
@@ -105,6 +107,16 @@ def test_unusable_images_are_named(photos, tmp_path, extractor):
     ]
     with pytest.raises(UnusableImageError, match=r"empty\.jpg: empty file"):
         extractor.transform(images)
+
+
+def test_features_are_held_in_memory_once(monkeypatch):
+    large = Description(np.ones((1000, 128)), np.ones((1000, 2)))
+    monkeypatch.setattr(RootSIFT, "_describe", lambda *_: large)
+    tracemalloc.start()
+    bags = RootSIFT().transform([np.zeros((9, 9), "u1")] * 100)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.3 * sum(bag.nbytes for bag in bags)
 
 
 def test_extractors_sit_in_pipelines_and_searches(photos):

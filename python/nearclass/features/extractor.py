@@ -4,8 +4,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -193,16 +192,17 @@ class Extractor(TransformerMixin, Estimator[Any, None], auto_wrap_output_keys=No
 
         for needed, group in waiting.items():
             # Workers are sent the files' bytes, so they need not share a disk with this process.
-            sources = ((position, _content(images[position])) for position in group)
+            sources = ((position, _content(images[position])) for position in list(group))
             for position, key, found in _compute(([parts[n] for n in needed], scale), sources):
+                known = group.pop(position)  # or all features would be held twice
                 if isinstance(found, str):
                     yield position, found
                     continue
                 for n, description in zip(needed, found, strict=True):
-                    group[position][n] = description
+                    known[n] = description
                     if self.cache and key:
                         caches[n].put(key, description)
-                yield position, _side_by_side(group[position])
+                yield position, _side_by_side(known)
 
     def _describe_each(self, images: Iterator["Image"]) -> Iterator[Description]:
         return map(self._describe, images)
@@ -268,7 +268,7 @@ def _results(job: Job, sources: Iterable[tuple[int, Any]]) -> Iterator[Result]:
     extractors, scale = job
     under_way, unusable = deque[tuple[int, str | None]](), []
 
-    def decoded() -> Iterator["Image"]:
+    def decoded() -> Iterator[list["Image"]]:
         for position, source in sources:
             try:
                 image = _read_small(source, scale)
@@ -276,10 +276,12 @@ def _results(job: Job, sources: Iterable[tuple[int, Any]]) -> Iterator[Result]:
                 unusable.append((position, None, str(error)))
             else:
                 under_way.append((position, _key(source, scale)))
-                yield image
+                yield [image] * len(extractors)
 
-    streams = zip(extractors, _tee(decoded(), len(extractors)), strict=True)
-    for descriptions in zip(*(one._describe_each(stream) for one, stream in streams), strict=True):
+    # Each extractor takes the image out of the list, since `tee` holds on to dozens of its items.
+    streams = [map(list.pop, lists) for lists in tee(decoded(), len(extractors))]
+    described = [one._describe_each(own) for one, own in zip(extractors, streams, strict=True)]
+    for descriptions in zip(*described, strict=True):
         found = [Description(*(np.array(part, np.float32) for part in one)) for one in descriptions]
         is_usable = all(len(one.descriptors) for one in found)
         yield *under_way.popleft(), found if is_usable else "no keypoints found"
@@ -293,17 +295,3 @@ def _read_small(source: Any, scale: Scale | None) -> "Image":
     image = read_image(on_scale(source, scale), min_side=_DECODED_SIDE)
     factor = min(image.size) // _DECODED_SIDE
     return image.reduce(factor) if factor > 1 else image
-
-
-def _tee(images: Iterator["Image"], count: int) -> list[Iterator["Image"]]:
-    """Like `itertools.tee`, which would hold on to dozens of images that every reader has had."""
-    queues = [deque["Image | None"]() for _ in range(count)]
-
-    def take(own: deque["Image | None"]) -> "Image | None":
-        if not own:
-            image = next(images, None)
-            for queue in queues:
-                queue.append(image)
-        return own.popleft()
-
-    return [iter(partial(take, queue), None) for queue in queues]
