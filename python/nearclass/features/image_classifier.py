@@ -61,22 +61,18 @@ class ImageClassifier(DomainAware, Estimator[Parts, None]):
         """
         extractor, classifier = clone(self.extractor).fit(), clone(self.classifier)
         if X is None and y is None and Can.NAMES in kind_of(classifier).can:
-            classifier.fit()
-        else:
-            images = as_images(X)
-            labels = as_labels(y, len(images))
-            target_rows(sample_domain, len(images))
-            extractor = extractor._scaled_to(images)
-            features, usable = _usable_features(extractor, images, stacklevel=3)
-            domains = None if sample_domain is None else np.asarray(sample_domain)[usable]
-            classifier.fit(features, labels[usable], domains)
-        self._records = Records(Parts(extractor, classifier))
-        return self
+            self._records = Records(Parts(extractor, classifier.fit()))
+            return self
+        images = as_images(X)
+        labels = as_labels(y, len(images))
+        target_rows(sample_domain, len(images))  # which checks it before the long work
+        return self._learn(Parts(extractor, classifier), "fit", images, labels, sample_domain)
 
     def adapt(self, X: Any, y: Any = None) -> "ImageClassifier":
         """Move the classes towards unlabelled images. `y` holds any labels, None elsewhere."""
         images = as_images(X)
-        return self._learn("adapt", images, None if y is None else as_labels(y, len(images)))
+        labels = None if y is None else as_labels(y, len(images))
+        return self._learn(self._fitted, "adapt", images, labels)
 
     @available_if(lambda model: hasattr(model.classifier, "partial_fit"))
     def partial_fit(self, X: Any, y: Any) -> "ImageClassifier":
@@ -84,7 +80,7 @@ class ImageClassifier(DomainAware, Estimator[Parts, None]):
         if not is_fitted(self):
             return self.fit(X, y)
         images = as_images(X)
-        return self._learn("partial_fit", images, as_labels(y, len(images)))
+        return self._learn(self._fitted, "partial_fit", images, as_labels(y, len(images)))
 
     @available_if(lambda model: hasattr(model.classifier, "score_samples"))
     def score_samples(self, X: Any) -> Floats:
@@ -116,21 +112,19 @@ class ImageClassifier(DomainAware, Estimator[Parts, None]):
     def _unadapted(self) -> "ImageClassifier":
         return self._holding(Parts(self.extractor_, self.classifier_._unadapted()))
 
-    def _learn(self, method: str, images: list[Any], labels: Any) -> "ImageClassifier":
-        """Call a method of a copy of the classifier, so that a failure changes nothing."""
-        extractor, classifier = self.extractor_._scaled_to(images), copy.copy(self.classifier_)
-        features, usable = _usable_features(extractor, images, stacklevel=4)
-        getattr(classifier, method)(features, None if labels is None else labels[usable])
+    def _learn(
+        self, parts: Parts, method: str, images: list[Any], *columns: Any
+    ) -> "ImageClassifier":
+        """Call a method of a copy of the classifier, with the usable images and their `columns`."""
+        extractor, classifier = parts.extractor._scaled_to(images), copy.copy(parts.classifier)
+        found = extractor.extract(images)
+        skipped = [f"{image_name(images, n)}: {reason}" for n, reason in found.problems.items()]
+        if len(skipped) == len(images):
+            raise ValueError(f"X has no usable image. {some_of(skipped)}")
+        if skipped:
+            message = f"skipped {len(skipped)} of {len(images)} images: {some_of(skipped)}"
+            warnings.warn(message, stacklevel=3)
+        kept = (None if column is None else np.asarray(column)[found.usable] for column in columns)
+        getattr(classifier, method)(found.features, *kept)
         self._records = Records(Parts(extractor, classifier))
         return self
-
-
-def _usable_features(extractor: Extractor, images: list[Any], stacklevel: int) -> tuple[Any, Ints]:
-    extraction = extractor.extract(images)
-    skipped = [f"{image_name(images, i)}: {reason}" for i, reason in extraction.problems.items()]
-    if len(skipped) == len(images):
-        raise ValueError(f"X has no usable image. {some_of(skipped)}")
-    if skipped:
-        message = f"skipped {len(skipped)} of {len(images)} images: {some_of(skipped)}"
-        warnings.warn(message, stacklevel=stacklevel)
-    return extraction.features, extraction.usable
