@@ -16,14 +16,6 @@ def show_config() -> dict[str, Any]:
     return config
 
 
-def default_threads() -> int:
-    return _core.config()["threads"]
-
-
-def instruction_sets() -> list[str]:
-    return _core.config()["simd_supported"]
-
-
 def core_jobs(n_jobs: Any) -> int:
     """Return `n_jobs` as the core takes it, where 0 stands for None."""
     if n_jobs is None:

@@ -19,12 +19,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="modes and place
 BLOCK = 4096
 ENTRY = Description(np.ones((1, 4), "f4"), np.ones((1, 2), "f4"))  # which takes one block
 KEYS = [digest(b"%d" % n) for n in range(200)]
-FEATURES, NETWORK = f"SURF-{'0' * 16}/ab", f"networks/{'0' * 32}"
+FEATURES = f"SURF-{'0' * 16}/ab"
+NETWORK = f"OpenVINO-{'0' * 16}/ab/{'ab' * 16}.nearclass"
 
 
 def fill(tmp_path):
     RootSIFT(width=96).transform(write_domain(tmp_path / "photos", 1).glob("dots/*"))
-    with cache.writing(usual_folder() / NETWORK / "network.blob") as file:
+    with cache.writing(usual_folder() / NETWORK) as file:
         file.write(b"weights")
 
 
@@ -32,10 +33,11 @@ def limit_to(n_blocks, monkeypatch):
     monkeypatch.setenv("NEARCLASS_CACHE_GB", str((n_blocks + 0.5) * BLOCK / 1e9))
 
 
-def plant(folder, names, age):
+def plant(folder, names, age, **arrays):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(b"something")
+        with (folder / name).open("wb") as file:
+            np.savez(file, **arrays or ENTRY._asdict())
         os.utime(folder / name, (time.time() - age,) * 2)
 
 
@@ -65,7 +67,7 @@ def test_the_cache_is_private(tmp_path, cache_folder, existing):
         (cache_folder / name).mkdir(parents=True)
         cache_folder.chmod(0o755)
     fill(tmp_path)
-    own, features, *_, networks = modes(cache_folder)
+    own, networks, features, *_ = modes(cache_folder)
     assert own == features == networks == 0o700
     assert {path.stat().st_mode & 0o777 for path in cache_folder.rglob("*.npz")} == {0o600}
 
@@ -96,9 +98,7 @@ def test_what_was_used_least_lately_goes_first(cache_folder, monkeypatch):
 
 
 def test_every_versions_files_count_and_go(cache_folder, monkeypatch):
-    networks = ["network.xml", "network.bin", "network.blob", "facts.txt"]
-    old = [f"{folder}/{name}" for folder in (NETWORK, "networks/tmp_a1/draft") for name in networks]
-    old += [f"{FEATURES}/{'ab' * 16}.npz", f"{FEATURES}/.nearclass-{'0' * 16}.part"]
+    old = [NETWORK, f"{FEATURES}/{'ab' * 16}.npz", f"{FEATURES}/.nearclass-{'0' * 16}.part"]
     plant(cache_folder, old, age=1e6)
     limit_to(1, monkeypatch)
     put_all(KEYS[:1])
@@ -108,7 +108,9 @@ def test_every_versions_files_count_and_go(cache_folder, monkeypatch):
 def test_other_files_stay_and_so_does_a_draft_under_way(cache_folder, tmp_path, monkeypatch):
     lookalike = f"{'ab' * 16}.npz"
     others = ["model.npz", "network.bin", lookalike, f"thesis/ab/{lookalike}", "networks/facts.txt"]
-    others += ["networks/mine/network.xml", f"{NETWORK}/notes.txt", f"{FEATURES}/mine.npz"]
+    others += ["networks/mine/network.xml", f"{FEATURES}/notes.txt", f"{FEATURES}/mine.npz"]
+    others += [f"networks/{'0' * 32}/network.bin", "networks/tmp/draft/network.xml"]
+    others += [f"{FEATURES}/{'cd' * 16}.npz", f"my {FEATURES}/{lookalike}"]
     others += [f"{FEATURES}/{lookalike}/inside", f"{FEATURES}/{lookalike}.copy"]
     plant(cache_folder, others, age=1e6)
     plant(cache_folder, draft := [f"{FEATURES}/.nearclass-{'0' * 16}.part"], age=10)
@@ -117,10 +119,19 @@ def test_other_files_stay_and_so_does_a_draft_under_way(cache_folder, tmp_path, 
     assert files_in(cache_folder) == {*others, *draft}
 
 
+def test_an_entrys_name_is_not_enough_for_a_file_to_go(cache_folder, tmp_path, monkeypatch):
+    plant(cache_folder, [arrays := f"{FEATURES}/ab{'0' * 30}.npz"], age=1e6, weights=np.ones(3))
+    plant(tmp_path, ["mine.npz"], age=1e6)
+    (cache_folder / (link := f"{FEATURES}/ab{'1' * 30}.npz")).symlink_to(tmp_path / "mine.npz")
+    limit_to(0, monkeypatch)
+    put_all(KEYS[:2])
+    assert files_in(cache_folder) == {arrays, link}
+
+
 def test_a_file_that_cannot_fit_pushes_out_no_other(cache_folder, monkeypatch):
     limit_to(10, monkeypatch)
     _, before = put_all(KEYS[:5]), files_in(cache_folder)
-    with cache.writing(cache_folder / NETWORK / "network.blob") as file:
+    with cache.writing(cache_folder / NETWORK) as file:
         file.write(bytes(11 * BLOCK))
     assert files_in(cache_folder) == before
 

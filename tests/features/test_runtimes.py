@@ -60,7 +60,7 @@ def test_a_network_is_converted_once(network, output, monkeypatch):
 )
 def test_a_damaged_conversion_is_made_again(network, cache_folder, damage):
     assert_as_plain(network)
-    (file,) = cache_folder.glob("networks/*/*")
+    (file,) = cache_folder.glob("OpenVINO-*/*/*")
     forget_networks()  # which unmaps it
     sound = file.read_bytes()
     file.unlink()
@@ -78,12 +78,12 @@ def test_a_cache_that_cannot_be_written_only_costs_time(network, cache_folder):
 def test_a_network_that_is_evicted_still_runs(network, cache_folder, monkeypatch):
     monkeypatch.setenv("NEARCLASS_CACHE_GB", "0")
     assert assert_as_plain(network) == "OpenVINO in float32"
-    assert not list(cache_folder.glob("networks/*/*"))
+    assert not list(cache_folder.glob("OpenVINO-*/*/*"))
 
 
 def test_loading_a_network_counts_as_a_use(network, cache_folder):
     assert_as_plain(network)
-    (file,) = cache_folder.glob("networks/*/*")
+    (file,) = cache_folder.glob("OpenVINO-*/*/*")
     os.utime(file, (0, 0))
     assert_as_plain(network)
     assert file.stat().st_mtime > 0
@@ -185,7 +185,7 @@ def test_a_network_that_cannot_be_loaded_again_runs_on_torch(network, cache_fold
     monkeypatch.setattr(fastest, "_imported", refuse)
     with pytest.warns(UserWarning, match="runs on torch in float32.*cannot import"):
         assert assert_as_plain(network) == "torch in float32"
-    assert not list(cache_folder.glob("networks/*"))
+    assert not list(cache_folder.glob("OpenVINO-*"))
 
 
 def test_a_lone_image_gets_the_features_that_it_gets_among_others(network):
@@ -195,7 +195,7 @@ def test_a_lone_image_gets_the_features_that_it_gets_among_others(network):
 
 def test_an_overflow_is_redone_in_float32(network, monkeypatch):
     monkeypatch.setattr(runtimes.OpenVino, "start", lambda *_: lambda: [np.full(16, np.nan)])
-    monkeypatch.setattr(fastest, "_agrees", lambda *_: True)
+    monkeypatch.setattr(fastest, "_checked", lambda _, runtime: runtime)
     assert assert_as_plain(network) == "OpenVINO in float32"
 
 

@@ -1,7 +1,7 @@
 """Features and converted networks on disk, within a limit on their size.
 
 The folder may be shared with other processes and hold a user's files. So files are replaced whole,
-any may vanish, and ours are known by their names. A file's time is that of its last use.
+and any may vanish. A file's time is that of its last use.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import json
 import math
 import os
 import re
+import stat
 import time
 import warnings
 from collections.abc import Iterator
@@ -29,9 +30,8 @@ _BLOCK = 4096  # bytes, of which a file takes a whole number
 _TALLY = ".nearclass-tally"  # has a byte for each block in use, so that processes add without locks
 
 _HEX = "[0-9a-f]"
-_OWN_ENTRY = re.compile(rf"networks|\w+-{_HEX}{{16}}|\.DS_Store|{_TALLY}")
-_OWN_FOLDERS = (f"*-{_HEX * 16}/{_HEX * 2}", f"networks/{_HEX * 32}", "networks/tmp*/draft")
-_OWN_FILE = re.compile(rf"{_HEX}{{32}}\.npz|network\.(blob|xml|bin)|facts\.txt")  # of any version
+_OWN_NAME = re.compile(rf"networks|\w+-{_HEX}{{16}}|\.DS_Store|{_TALLY}")  # at the cache's top
+_ENTRY = re.compile(rf"\w+-{_HEX}{{16}}/({_HEX}{{2}})/\1{_HEX}{{30}}\.(npz|nearclass)")
 
 
 class Description(NamedTuple):
@@ -42,15 +42,18 @@ class Description(NamedTuple):
 
 
 class Cache:
-    """One extractor's entries. A damaged entry is a miss, and a failed write only a warning."""
+    """One maker's entries. A damaged entry is a miss, and a failed write only a warning."""
 
     def __init__(self, name: str, settings: dict[str, Any]) -> None:
         key = json.dumps([_VERSION, settings], sort_keys=True, default=str)
         self._folder = cache_folder() / f"{name}-{digest(key.encode())[:16]}"
         self._writable = True
 
+    def path(self, key: str, suffix: str = ".npz") -> Path:
+        return self._folder / key[:2] / f"{key}{suffix}"
+
     def get(self, key: str) -> Description | None:
-        path = self._folder / key[:2] / f"{key}.npz"
+        path = self.path(key)
         with suppress(Exception), path.open("rb") as file:  # damage raises many kinds
             mark_used(path)
             return Description(**np.load(file, allow_pickle=False))
@@ -60,7 +63,7 @@ class Cache:
         if not self._writable:
             return
         try:
-            with writing(self._folder / key[:2] / f"{key}.npz") as file:
+            with writing(self.path(key)) as file:
                 np.savez(file, descriptors=description.descriptors, places=description.places)
         except OSError as error:
             self._writable = False
@@ -85,7 +88,7 @@ def mark_used(path: Path) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file two folders down in the cache, and then evict if the cache is over its limit."""
+    """Write an entry at its `Cache.path`, and then evict if the cache is over its limit."""
     cache, most_blocks = path.parents[2], _limit_in_gb() * 1e9 / _BLOCK
     if not path.parent.exists():
         _make_private(cache, path.parents[1])
@@ -113,7 +116,7 @@ def _make_private(cache: Path, folder: Path) -> None:
         path.mkdir(0o700, parents=True, exist_ok=True)
     with suppress(OSError):  # it is another user's, or the disk has no modes
         folder.chmod(0o700)
-        if all(_OWN_ENTRY.fullmatch(path.name) for path in cache.iterdir()):
+        if all(_OWN_NAME.fullmatch(path.name) for path in cache.iterdir()):
             cache.chmod(0o700)
 
 
@@ -122,26 +125,32 @@ def _evict(cache: Path, most_blocks: float) -> int:
 
     It scans twice, since a list of millions of paths would take a gigabyte.
     """
-    files = np.fromiter((file[1:] for file in _own_files(cache, most_blocks)), (np.int64, 2))
+    files = np.fromiter((file[1:] for file in _entries(cache, most_blocks)), (np.int64, 2))
     times, blocks = files[np.argsort(-files[:, 0])].T
     if len(too_old := times[blocks.cumsum() > most_blocks]) == 0:
         return int(blocks.sum())
-    for path, last_use, _ in _own_files(cache, most_blocks):
-        if last_use <= too_old[0]:
-            with suppress(OSError):
+    for path, last_use, _ in _entries(cache, most_blocks):
+        with suppress(OSError):
+            if last_use <= too_old[0] and _is_own(path):
                 path.unlink()
     return int(blocks[times > too_old[0]].sum())
 
 
-def _own_files(cache: Path, most_blocks: float) -> Iterator[tuple[Path, int, int]]:
-    """Yield each file that nearclass made, with the time of its last use and its blocks.
+def _entries(cache: Path, most_blocks: float) -> Iterator[tuple[Path, int, int]]:
+    """Yield each entry or abandoned draft, with the time of its last use and its blocks.
 
     One that cannot fit counts as never used, or it would push out all the others.
     """
-    for path in (path for folders in _OWN_FOLDERS for path in cache.glob(f"{folders}/*")):
+    for path in cache.glob(f"*-{_HEX * 16}/{_HEX * 2}/*"):
         with suppress(OSError):  # another process has evicted it
             facts = path.lstat()
-            is_abandoned = facts.st_mtime < time.time() - 3600 and path.match(DRAFTS)
-            if _OWN_FILE.fullmatch(path.name) or is_abandoned:
+            is_entry = _ENTRY.fullmatch("/".join(path.parts[-3:])) and stat.S_ISREG(facts.st_mode)
+            if is_entry or (path.match(DRAFTS) and facts.st_mtime < time.time() - 3600):
                 blocks = math.ceil(facts.st_size / _BLOCK)
                 yield path, facts.st_mtime_ns if blocks <= most_blocks else 0, blocks
+
+
+def _is_own(path: Path) -> bool:
+    """Other programs name files by digests too, so a file's name or its first array must say so."""
+    with path.open("rb") as file:
+        return "nearclass" in path.name or file.read(45).endswith(b"descriptors.npy")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._config import default_threads
+from nearclass import _core
 from nearclass.core.extras import import_without
 from nearclass.features.hub import quietly
 from nearclass.features.network import Network, Use, hooked
@@ -37,7 +37,7 @@ def settings(precision: str, is_lone: bool) -> dict[str, Any]:
     return {
         "INFERENCE_PRECISION_HINT": "f32" if precision == "i8" else precision,  # of its floats
         "PERFORMANCE_HINT": "LATENCY" if is_lone else "THROUGHPUT",
-        "INFERENCE_NUM_THREADS": default_threads(),
+        "INFERENCE_NUM_THREADS": _core.config()["threads"],
         "ENABLE_CPU_PINNING": False,  # several workers would all pin to the same cores
     }
 
@@ -75,19 +75,13 @@ def convert(modules: list[Any], forward: Any, pixels: Any) -> Any:
     openvino = import_openvino()
     from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
 
-    class Traced(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.parts = torch.nn.ModuleList(modules)
-
-        def forward(self, pixel_values: Any) -> Any:
-            return forward(pixel_values)
-
+    traced: Any = torch.nn.Module()
+    traced.parts, traced.forward = torch.nn.ModuleList(modules), forward
     frontend = openvino.frontend.FrontEndManager().load_by_framework("pytorch")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of values that become constants, which the check covers
         decoder = TorchScriptPythonDecoder(
-            Traced(), example_input=(pixels,), trace_kwargs={"check_trace": False}
+            traced, example_input=(pixels,), trace_kwargs={"check_trace": False}
         )
         graph = frontend.convert(frontend.load(decoder))
     graph.reshape({0: list(pixels.shape)})

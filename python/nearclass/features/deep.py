@@ -141,7 +141,9 @@ class DeepFeatures(Extractor):
         for device in devices_for(name, self.device):
             with giving_way(name, device):
                 plain, runtime = self._runtimes(device, is_lone=len(first) == 1)
-                for output in run(runtime, plain, prepared(runtime)):
+                for output in run(runtime, prepared(runtime)):
+                    if runtime != plain and not np.isfinite(output).all():  # it has overflowed
+                        output = plain.redo(waiting[0][0])
                     _, size = waiting.popleft()
                     if self.output == "patches":
                         yield _patches(output, runtime.crop.share(size) if runtime.crop else 1)

@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -17,21 +17,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nearclass import _core
 from nearclass._checks import Floats
-from nearclass._config import instruction_sets
 from nearclass._version import __version__
 from nearclass.core.extras import version_of
 from nearclass.core.statistics import unit_length
 from nearclass.features import cache, conversion
 from nearclass.features.framing import Crop, Preparation
 from nearclass.features.quantisation import quantised
-from nearclass.features.runtimes import OpenVino, Runtime, Torch
+from nearclass.features.runtimes import OpenVino, Runtime, Torch, run
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Way = TypeVar("Way", bound=Runtime)
-Kept = NDArray[np.uint8]  # a checksum and a header of JSON, and then what OpenVINO compiled
+Kept = NDArray[np.uint8]  # a header of JSON, what OpenVINO compiled, and their CRC-32
 
 # To float32, of each embedding or patch token that is checked.
 LEAST_COSINE, LEAST_COSINE_IN_8_BITS = 0.999, 0.995
@@ -39,7 +39,8 @@ LEAST_COSINE, LEAST_COSINE_IN_8_BITS = 0.999, 0.995
 _LEAST_WEIGHTS = 1_000_000  # a smaller network gains nothing from fewer bits
 _LEAST_GAIN = 1.15  # in speed, for which 8 bits' error is accepted
 _LIMITS = ("OV_CPU_MAX_ISA", "ONEDNN_MAX_CPU_ISA")  # which make a processor act as an older one
-_CHECKSUM, _HEADER = 4, 4096  # where each ends, in bytes
+_HEADER = 4096  # bytes
+_SOUND = 0x2144DF1C  # the CRC-32 of any bytes that end with their own
 
 _choosing = threading.Lock()
 
@@ -63,12 +64,12 @@ def _choose(plain: Torch) -> Kept | Torch:
         return kept
     if not (plain.network.is_on_gpu or path):
         return plain
-    agrees = partial(_agrees, _directions(plain))
+    checked = partial(_checked, _directions(plain))
     try:
         if plain.network.is_on_gpu or not path:
-            return _first_that(agrees, [replace(plain, is_half=_can_lose_bits(plain))])
-        network = _exported(_converted(plain, agrees))
-        _first_that(agrees, [_imported(network, plain, is_lone=True)])  # as later runs will load it
+            return checked(replace(plain, is_half=_can_lose_bits(plain)))
+        network = _exported(_converted(plain, checked))
+        checked(_imported(network, plain, is_lone=True))  # as later runs will load it
     except Exception as error:  # tracing and converting raise every kind
         reason = " ".join(str(error).split())[:200] or type(error).__name__
         warnings.warn(
@@ -82,35 +83,27 @@ def _choose(plain: Torch) -> Kept | Torch:
     return network if (kept := _read(path)) is None else kept
 
 
-def _converted(plain: Torch, agrees: Callable[[Runtime], bool]) -> OpenVino:
+def _converted(plain: Torch, checked: Callable[[OpenVino], OpenVino]) -> OpenVino:
     """Return the network in the fastest floats that agree, or in 8 bits if those are faster."""
     graph, is_large = conversion.graph_of(plain.network, plain.use), _can_lose_bits(plain)
     preparation = plain.network.framing.imitation(plain.use.crop, _pictures_to_check())
 
     def way(graph: Any, precision: str) -> OpenVino:
-        return OpenVino(conversion.compile_graph(graph, precision), precision, preparation, plain)
+        compiled = conversion.compile_graph(graph, precision)
+        return checked(OpenVino(compiled, precision, preparation, plain))
 
-    def in_floats() -> Iterator[OpenVino]:
-        if is_large and (native := conversion.native_floats()) != "f32":
-            with suppress(RuntimeError):  # under ONEDNN_MAX_CPU_ISA, it may lack their kernels
-                yield way(graph, native)
-        yield way(graph, "f32")
-
-    best = _first_that(agrees, in_floats())
+    # A way may differ, find no linear layer, or lack its kernels, as under ONEDNN_MAX_CPU_ISA.
+    best, if_it_works = None, suppress(ValueError, RuntimeError)
+    if is_large and (native := conversion.native_floats()) != "f32":
+        with if_it_works:
+            best = way(graph, native)
+    best = best or way(graph, "f32")
     if is_large and plain.use.output == "embedding":
         pixels = [np.asarray(best.prepare(one)["pixel_values"]) for one in _pictures_to_calibrate()]
-        with suppress(ValueError, RuntimeError):  # it has no linear layer, or OpenVINO no kernel
-            rival = way(quantised(graph, pixels), "i8")
-            if agrees(rival) and _speedup(rival, best) >= _LEAST_GAIN:
+        with if_it_works:
+            if _speedup(rival := way(quantised(graph, pixels), "i8"), best) >= _LEAST_GAIN:
                 return rival
     return best
-
-
-def _first_that(agrees: Callable[[Runtime], bool], runtimes: Iterable[Way]) -> Way:
-    for runtime in runtimes:
-        if agrees(runtime):
-            return runtime
-    raise ValueError("its output differs from float32's")
 
 
 def _can_lose_bits(plain: Torch) -> bool:
@@ -118,19 +111,20 @@ def _can_lose_bits(plain: Torch) -> bool:
 
 
 def _directions(runtime: Runtime) -> Floats:
-    pending = [runtime.start([runtime.prepare(picture)]) for picture in _pictures_to_check()]
-    rows = [output.reshape(-1, output.shape[-1]) for wait in pending for output in wait()]
+    outputs = run(runtime, map(runtime.prepare, _pictures_to_check()))
+    rows = [output.reshape(-1, output.shape[-1]) for output in outputs]
     with np.errstate(all="ignore"):
         return unit_length(np.concatenate(rows))
 
 
-def _agrees(expected: Floats, runtime: Runtime) -> bool:
-    """The cosine is taken as a distance, so that rows of zeros agree too."""
-    if (found := _directions(runtime)).shape != expected.shape:
-        return False
+def _checked(expected: Floats, runtime: Way) -> Way:
+    """Return it if it agrees. The cosine is taken as a distance, so that rows of zeros do too."""
     is_quantised = isinstance(runtime, OpenVino) and runtime.precision == "i8"
-    least_cosine = LEAST_COSINE_IN_8_BITS if is_quantised else LEAST_COSINE
-    return bool((np.sum((found - expected) ** 2, axis=1) <= 2 * (1 - least_cosine)).all())
+    most = 2 * (1 - (LEAST_COSINE_IN_8_BITS if is_quantised else LEAST_COSINE))
+    found = _directions(runtime)
+    if found.shape == expected.shape and np.square(found - expected).sum(axis=1).max() <= most:
+        return runtime
+    raise ValueError("its output differs from float32's")
 
 
 def _speedup(runtime: Runtime, other: Runtime) -> float:
@@ -186,25 +180,23 @@ def _path_for(plain: Torch) -> Path:
     """Name a file by all that the output depends on. Several machines may share a cache."""
     core = conversion.import_openvino().Core()
     cpu = [core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    machine = cpu, instruction_sets(), [os.environ.get(limit) for limit in _LIMITS]
+    machine = cpu, _core.config()["simd_supported"], [os.environ.get(limit) for limit in _LIMITS]
     libraries = [version_of(package, "deep") for package in ("openvino", "torch", "transformers")]
-    identity = json.dumps([__version__, plain.revision, plain.use, machine, libraries])
-    return cache.cache_folder() / "networks" / cache.digest(identity.encode()) / "network.blob"
+    networks = cache.Cache("OpenVINO", {"machine": machine, "versions": [__version__, *libraries]})
+    return networks.path(cache.digest(f"{plain.revision} {plain.use}".encode()), ".nearclass")
 
 
 def _exported(runtime: OpenVino) -> Kept:
-    header = json.dumps([runtime.precision, runtime.preparation]).encode()
-    content = bytearray(_CHECKSUM) + header.ljust(_HEADER - _CHECKSUM)
+    content = bytearray(json.dumps([runtime.precision, runtime.preparation]).ljust(_HEADER), "utf8")
     content += runtime.compiled.export_model().getbuffer()
-    kept = np.frombuffer(content, np.uint8)
-    content[:_CHECKSUM] = _checksum(kept)
-    return kept
+    content += zlib.crc32(content).to_bytes(4, "little")
+    return np.frombuffer(content, np.uint8)
 
 
 def _imported(kept: Kept, plain: Torch, is_lone: bool) -> OpenVino:
-    precision, fields = json.loads(kept[_CHECKSUM:_HEADER].tobytes())
+    precision, fields = json.loads(kept[:_HEADER].tobytes())
     openvino = conversion.import_openvino()
-    blob = openvino.Tensor(kept[_HEADER:], shared_memory=True)
+    blob = openvino.Tensor(kept[_HEADER:-4], shared_memory=True)
     compiled = openvino.Core().import_model(blob, "CPU", conversion.settings(precision, is_lone))
     compiled.blob = blob  # which it borrows
     preparation = fields and Preparation(Crop(*fields[0]), *fields[1:])
@@ -215,11 +207,7 @@ def _read(path: Path) -> Kept | None:
     """Return the kept network, or None if it is missing or damaged."""
     with suppress(OSError, ValueError):
         kept = np.memmap(path, mode="c")
-        if len(kept) > _HEADER and kept[:_CHECKSUM].tobytes() == _checksum(kept):
+        if len(kept) > _HEADER and zlib.crc32(kept.data) == _SOUND:
             cache.mark_used(path)
             return kept
     return None
-
-
-def _checksum(kept: Kept) -> bytes:
-    return zlib.crc32(kept[_CHECKSUM:].data).to_bytes(_CHECKSUM, "little")

@@ -7,7 +7,7 @@ torch only once it is used.
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +25,7 @@ from nearclass.features.network import Inputs, Network, Use, load_network, stack
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-Pending = Callable[[], Iterable[Floats]]  # waits for each image's output
+Pending = Callable[[], Any]  # waits for a batch, and returns each image's output
 
 _DRIVERS = ("nvidiactl", "nvmap", "kfd", "dxg")  # in /dev: NVIDIA, Jetson, AMD, and WSL
 
@@ -65,13 +65,13 @@ class Torch:
             outputs = [network.forward(batch, self.use) for batch in stacked(inputs)]
         return lambda: [one for output in outputs for one in output.float().cpu().numpy()]
 
-    def redo(self, inputs: Inputs) -> Iterable[Floats]:
+    def redo(self, inputs: Inputs) -> Floats:
         """Run another runtime's inputs, which may be only an array of pixels."""
         import torch
 
         if isinstance(pixels := inputs["pixel_values"], np.ndarray):
             inputs = self.network.fixed_inputs(self.use) | {"pixel_values": torch.tensor(pixels)}
-        return self.start([inputs])()
+        return self.start([inputs])()[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,23 +111,15 @@ class OpenVino:
 Runtime = Torch | OpenVino
 
 
-def run(runtime: Runtime, plain: Torch, inputs: Iterable[Inputs]) -> Iterator[Floats]:
+def run(runtime: Runtime, inputs: Iterator[Inputs]) -> Iterator[Floats]:
     """Yield each image's output. The next inputs are prepared while the network runs."""
-    under_way: deque[tuple[list[Inputs], Pending]] = deque()
-    inputs, depth = iter(inputs), runtime.depth
-
-    def finish() -> Iterator[Floats]:
-        batch, wait = under_way.popleft()
-        for one, output in zip(batch, wait(), strict=True):
-            has_overflowed = runtime != plain and not np.isfinite(output).all()
-            yield from plain.redo(one) if has_overflowed else [output]
-
+    under_way, depth = deque[Pending](), runtime.depth
     while batch := list(islice(inputs, runtime.batch_size)):
-        under_way.append((batch, runtime.start(batch)))
+        under_way.append(runtime.start(batch))
         if len(under_way) > depth:
-            yield from finish()
-    while under_way:
-        yield from finish()
+            yield from under_way.popleft()()
+    for wait in under_way:
+        yield from wait()
 
 
 def devices_for(network: str, device: str | None) -> list[str]:
