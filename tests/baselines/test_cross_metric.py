@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from nearclass.baselines import CrossDomainMetric
-from nearclass.baselines.subspaces import learn_metric
+from nearclass.baselines.neighbours import learn_metric
 
 
 def bregman_projections(source, target, same, gamma, sweeps=400):

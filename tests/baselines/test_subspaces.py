@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
 from nearclass.baselines import GFK, PCAT, SGF, NearestNeighbour
-from nearclass.baselines.subspaces import geodesic
+from nearclass.baselines.neighbours import geodesic
 
 
 @pytest.fixture

@@ -22,9 +22,8 @@ from nearclass.baselines import (
     BilinearRanking,
     ConSE,
 )
-from nearclass.baselines.attribute_base import class_batches, ranking_slopes
-from nearclass.baselines.hybrid import class_mixtures, sse_gradients
-from nearclass.baselines.networks import cmt_gradients
+from nearclass.baselines.networks import class_batches, class_mixtures, cmt_gradients, sse_gradients
+from nearclass.baselines.ranking import ranking_slopes
 from toy_classes import zero_shot_problem
 
 P = zero_shot_problem(5, 2, n_attributes=3, width=4, per_class=12)
@@ -209,7 +208,7 @@ def test_sse_minimises_its_hinges_on_images_and_on_classes(monkeypatch):
         loss = hinges(scores, P.y, margins[P.y]).mean() + hinges(by_class, range(5), margins).mean()
         return loss + 0.02 / 2 * (flatten(arrays) ** 2).sum()
 
-    monkeypatch.setattr("nearclass.baselines.hybrid._BLOCK", 500)  # several blocks
+    monkeypatch.setattr("nearclass.baselines.networks._BLOCK", 500)  # several blocks
     arrays, classes = random_arrays(4, (5, 4)), np.array([3, 0, 4, 1, 2])
     images, codes = X.reshape(5, 12, 4)[classes], P.y.reshape(5, 12)[classes]
     found = sse_gradients(arrays, images, codes, mixtures[:5], margins, 0.02)

@@ -3,13 +3,11 @@
 They are estimators like the others, but their probabilities are not calibrated.
 """
 
-from nearclass.baselines.compatibility import ESZSL, LATEM, SAE, BilinearRanking
-from nearclass.baselines.hybrid import SSE, SYNC
-from nearclass.baselines.local_features import BOW, MATCH, VisualWords
-from nearclass.baselines.neighbours import IntersectionSVM, NearestNeighbour
-from nearclass.baselines.networks import CMT, SR
-from nearclass.baselines.probabilistic import DAP, GFZSL, IAP, ConSE
-from nearclass.baselines.subspaces import GFK, PCAT, SGF, CrossDomainMetric
+from nearclass.baselines.local_features import BOW, MATCH, IntersectionSVM, VisualWords
+from nearclass.baselines.neighbours import GFK, PCAT, SGF, CrossDomainMetric, NearestNeighbour
+from nearclass.baselines.networks import CMT, SR, SSE
+from nearclass.baselines.ranking import LATEM, SYNC, BilinearRanking
+from nearclass.baselines.regressions import DAP, ESZSL, GFZSL, IAP, SAE, ConSE
 
 __all__ = [
     "BOW",

@@ -1,16 +1,18 @@
-"""Baselines on bags of descriptors: histograms of visual words, and the match kernel."""
+"""Baselines on bags of descriptors: visual words, an SVM on their histograms, and MATCH."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.base import TransformerMixin, clone
 from sklearn.cluster import KMeans
+from sklearn.svm import SVC
 from sklearn.utils import check_random_state
 
-from nearclass._checks import Floats, Ints, check_integer
+from nearclass._checks import Floats, Ints, check_integer, check_number
 from nearclass.bags import Bags, as_bags
-from nearclass.baselines.neighbours import NearestNeighbour, nearest_of_each_class
+from nearclass.baselines.neighbours import NearestNeighbour, SourceRows, nearest_of_each_class
 from nearclass.core.classifier import Classifier, Fit
 from nearclass.core.estimator import Estimator, Records, declare, from_fit
 from nearclass.core.labels import UNLABELLED
@@ -22,7 +24,7 @@ from nearclass.search import Index
 
 _SAMPLES_PER_WORD = 50
 _KMEANS = {"init": "random", "n_init": 1, "max_iter": 25}
-_ROWS_TO_COUNT, _ROWS_TO_MATCH = 1 << 16, 1 << 14  # in one chunk
+_ROWS_PER_CHUNK = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +69,9 @@ class VisualWords(TransformerMixin, Estimator[Words, None]):
 
 def word_shares(bags: Bags, words: Floats) -> Floats:
     """Return, for each bag, the share of its descriptors that lie nearest to each word."""
-    index, histograms = Index(words), []
-    for chunk in bags.chunks(_ROWS_TO_COUNT):
-        descriptors, offsets = chunk.stacked()
-        for nearest in np.split(index.search(descriptors)[1][:, 0], offsets[1:-1]):
-            histograms.append(np.bincount(nearest, minlength=len(words)) / len(nearest))
-    return np.reshape(histograms, (len(bags), len(words)))
+    index = Index(words)
+    counts = [np.bincount(index.search(bag)[1][:, 0], minlength=len(words)) for bag in bags]
+    return np.reshape(counts, (len(bags), len(words))) / bags.sizes[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +144,66 @@ class BOW(Classifier[SourceBags, WordClassifier]):
 
 
 @dataclass(frozen=True, eq=False)
+class Machine:
+    support_vectors: Floats
+    dual_coef: Floats
+    intercept: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class MachineFit(SourceRows):
+    machine: Machine
+
+
+@declare("intersection-svm", fitted=MachineFit, adapted=Machine)
+class IntersectionSVM(Classifier[MachineFit, Machine]):
+    """An SVM on the histogram-intersection kernel, with one class against the rest.
+
+    `adapt` trains again with the labelled target images added. `C`, `support_vectors_`,
+    `dual_coef_` and `intercept_` are as in scikit-learn, but the last two have a class a column.
+    """
+
+    support_vectors_ = property(lambda self: self._machine().support_vectors)
+    dual_coef_ = property(lambda self: self._machine().dual_coef)
+    intercept_ = property(lambda self: self._machine().intercept)
+
+    def __init__(self, *, C: float = 100.0) -> None:
+        self.C = C
+
+    def _fit(self, X: Floats, codes: Ints, layout: Layout) -> MachineFit:
+        rows = X.astype(np.float64)
+        return MachineFit(layout, rows, codes, self._train(rows, codes))
+
+    def _adapt(self, X: Floats, codes: Ints) -> Machine | None:
+        has_labels = (codes != UNLABELLED).any()
+        return self._train(*self._fitted.with_labelled(X, codes)) if has_labels else None
+
+    def _machine(self) -> Machine:
+        return self._adapted or self._fitted.machine
+
+    def _train(self, histograms: Floats, codes: Ints) -> Machine:
+        svm = SVC(C=check_number(self.C, "C"), kernel="precomputed")
+        kernel = _intersection_kernel(histograms, histograms)
+        n_classes = int(codes.max()) + 1
+        weights, intercepts = np.zeros((len(codes), n_classes)), np.zeros(n_classes)
+        for code in range(n_classes) if n_classes > 1 else ():
+            svm.fit(kernel, codes == code)
+            weights[svm.support_, code] = svm.dual_coef_[0]
+            intercepts[code] = svm.intercept_[0]
+        support = weights.any(axis=1)
+        return Machine(histograms[support], weights[support], intercepts)
+
+    def _scores(self, X: Floats) -> Floats:
+        return _intersection_kernel(X, self.support_vectors_) @ self.dual_coef_ + self.intercept_
+
+
+def _intersection_kernel(a: Floats, b: Floats) -> Floats:
+    """Return Σ min(aᵢ, bᵢ) for every pair of rows, from min(x, y) = (x + y − |x − y|) / 2."""
+    totals = a.sum(axis=1, dtype=np.float64)[:, None] + b.sum(axis=1, dtype=np.float64)
+    return (totals - cdist(a, b, "cityblock")) / 2
+
+
+@dataclass(frozen=True, eq=False)
 class ReferenceBags:
     descriptors: Floats
     offsets: Ints
@@ -187,7 +246,7 @@ class MATCH(Classifier[MatchFit, MoreBags]):
         return ReferenceBags(*bags.stacked(), codes, _self_kernels(bags, self.power))
 
     def _scores(self, X: Bags) -> Floats:
-        chunks = parallel_map(MATCH._chunk_scores, self, X.chunks(_ROWS_TO_MATCH))
+        chunks = parallel_map(MATCH._chunk_scores, self, X.chunks(_ROWS_PER_CHUNK))
         return np.vstack([np.empty((0, len(self.classes_))), *chunks])
 
     def _chunk_scores(self, chunk: Bags) -> Floats:

@@ -1,4 +1,4 @@
-"""Zero-shot methods built on probabilities of the seen data: DAP, IAP, ConSE and GFZSL."""
+"""Zero-shot methods that solve regressions: ESZSL, SAE, DAP, IAP, ConSE and GFZSL."""
 
 import warnings
 from dataclasses import dataclass
@@ -12,18 +12,78 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 
-from nearclass._checks import Floats, Ints, Mask, check_integer, check_number
-from nearclass.baselines.attribute_base import (
+from nearclass._checks import Floats, Ints, Mask, check_choice, check_integer, check_number
+from nearclass.baselines.scaled import (
     AttributeBaseline,
+    BilinearFit,
     ScaledFit,
     principal_axes,
     standardised,
 )
-from nearclass.core.estimator import Can, declare, from_fit
+from nearclass.core.estimator import declare
 from nearclass.core.statistics import class_means
 
 _MAX_ITERATIONS = 1000
 _LARGEST_LOG_VARIANCE = 100  # attributes far from the seen ones must not overflow the exponential
+
+
+@declare("eszsl", fitted=BilinearFit)
+@dataclass(eq=False, repr=False, kw_only=True)
+class ESZSL(AttributeBaseline[BilinearFit]):
+    """Romera-Paredes and Torr's "embarrassingly simple" method (2015).
+
+    With one-hot labels Y and attributes S, `weights_` is the V that minimises
+    ‖XVSᵀ − Y‖² + γ‖VSᵀ‖² + λ‖XV‖² + γλ‖V‖², for γ = `feature_penalty` and λ = `attribute_penalty`.
+    """
+
+    feature_penalty: float = 1.0
+    attribute_penalty: float = 1.0
+
+    def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> BilinearFit:
+        gamma = check_number(self.feature_penalty, "feature_penalty", 1e-9)
+        lam = check_number(self.attribute_penalty, "attribute_penalty", 1e-9)
+        left = _ridge_solve(X, gamma, _cross_products(X, signatures, codes))
+        return scaled.extended(BilinearFit, _ridge_solve(signatures, lam, left.T).T)
+
+    def _scores(self, X: Floats) -> Floats:
+        return self._features(X) @ (self.weights_ @ self._signatures().T)
+
+
+@declare("sae", fitted=BilinearFit)
+@dataclass(eq=False, repr=False, kw_only=True)
+class SAE(AttributeBaseline[BilinearFit]):
+    """Kodirov et al.'s semantic autoencoder (2017).
+
+    With each image's attributes in S, `weights_` is the W that minimises
+    ‖X − SWᵀ‖² + λ‖XW − S‖², for λ = `encoder_weight`. A class scores its cosine with the image
+    in the `space` of the "attributes" (using the encoder) or of the "features" (the decoder).
+    """
+
+    encoder_weight: float = 10.0
+    space: str = "features"
+
+    def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> BilinearFit:
+        lam = check_number(self.encoder_weight, "encoder_weight", 1e-9)
+        check_choice(self.space, "space", ("attributes", "features"))
+        # Sylvester's equation, λXᵀX W + W SᵀS = (1 + λ) XᵀS, is diagonal on both sides' axes.
+        (x_values, x_axes), (s_values, s_axes) = map(principal_axes, (X, signatures[codes]))
+        target = (1 + lam) * x_axes.T @ _cross_products(X, signatures, codes) @ s_axes / len(X)
+        weights = x_axes @ (target / (lam * x_values[:, None] + s_values + 1e-300)) @ s_axes.T
+        return scaled.extended(BilinearFit, weights)
+
+    def _scores(self, X: Floats) -> Floats:
+        if self.space == "attributes":
+            return cosine_similarity(self._features(X) @ self.weights_, self._signatures())
+        return cosine_similarity(self._features(X), self._signatures() @ self.weights_.T)
+
+
+def _cross_products(X: Floats, signatures: Floats, codes: Ints) -> Floats:
+    """Return XᵀYS from class sums."""
+    return class_means(X, codes, len(signatures)).T * np.bincount(codes) @ signatures
+
+
+def _ridge_solve(rows: Floats, penalty: float, right: Floats) -> Floats:
+    return solve(rows.T @ rows + penalty * np.eye(rows.shape[1]), right, assume_a="pos")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,25 +99,17 @@ class DetectorFit(LogisticFit):
     priors: Floats
 
 
-@declare("dap", fitted=DetectorFit, can=Can.ZERO_SHOT)
+@declare("dap", fitted=DetectorFit)
 @dataclass(eq=False, repr=False, kw_only=True)
 class DAP(AttributeBaseline[DetectorFit]):
     """Lampert et al.'s direct attribute prediction (2009).
 
     An attribute is present where it exceeds its mean over the seen classes. One logistic
     regression predicts each, and a class scores Σ log p(its value | image) / p(its value).
-
-    Args:
-        class_attributes: Maps every class, seen or not, to a vector.
-        C: The inverse strength of the regressions' penalty, as in scikit-learn.
-
-    Attributes:
-        intercepts_: The regressions', beside their `weights_`.
+    `C` is the inverse strength of the regressions' penalty, as in scikit-learn.
     """
 
     C: float = 10.0
-
-    intercepts_ = from_fit("intercepts")
 
     def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> DetectorFit:
         thresholds = signatures.mean(axis=0)
@@ -88,16 +140,12 @@ class DAP(AttributeBaseline[DetectorFit]):
         return -np.logaddexp(0, -logits), -np.logaddexp(0, logits)
 
 
-@declare("iap", fitted=DetectorFit, can=Can.ZERO_SHOT)
+@declare("iap", fitted=DetectorFit)
 class IAP(DAP):
     """Lampert et al.'s indirect attribute prediction (2014).
 
     A logistic regression gives the probability of each seen class, and an attribute's probability
-    is the sum over the classes that have it. Classes are then scored as in `DAP`.
-
-    Args:
-        class_attributes: Maps every class, seen or not, to a vector.
-        C: The inverse strength of the regression's penalty, as in scikit-learn.
+    is the sum over the classes that have it. `C` and the classes' scores are as in `DAP`.
     """
 
     def _regress(self, X: Floats, present: Mask, codes: Ints, C: float) -> tuple[Floats, Floats]:
@@ -109,32 +157,23 @@ class IAP(DAP):
         return np.log(chances @ present), np.log(chances @ ~present)
 
 
-@declare("conse", fitted=LogisticFit, can=Can.ZERO_SHOT)
+@declare("conse", fitted=LogisticFit)
 @dataclass(eq=False, repr=False, kw_only=True)
 class ConSE(AttributeBaseline[LogisticFit]):
     """Norouzi et al.'s convex combination of semantic embeddings (2014).
 
-    An image's attributes are those of its likeliest seen classes, weighted by their probabilities
-    under a logistic regression. A class scores its cosine with them.
-
-    Args:
-        class_attributes: Maps every class, seen or not, to a vector.
-        C: The inverse strength of the regression's penalty, as in scikit-learn.
-        n_top: How many seen classes are combined.
-
-    Attributes:
-        intercepts_: The regression's, beside its `weights_`.
+    An image's attributes are those of its `n_top` likeliest seen classes, weighted by their
+    probabilities under a logistic regression with scikit-learn's `C`. A class scores its cosine
+    with them.
     """
 
     C: float = 10.0
     n_top: int = 10
 
-    intercepts_ = from_fit("intercepts")
-
     def _learn(self, X: Floats, signatures: Floats, codes: Ints, scaled: ScaledFit) -> LogisticFit:
         check_integer(self.n_top, "n_top")
-        weights, intercepts = _class_regression(X, codes, check_number(self.C, "C", 1e-9))
-        return scaled.extended(LogisticFit, weights, intercepts)
+        regression = _class_regression(X, codes, check_number(self.C, "C", 1e-9))
+        return scaled.extended(LogisticFit, *regression)
 
     def _scores(self, X: Floats) -> Floats:
         logits = _for_each_class(self._features(X) @ self.weights_ + self.intercepts_)
@@ -196,18 +235,15 @@ class GaussianFit(ScaledFit):
     mean_log_variances: Floats
 
 
-@declare("gfzsl", fitted=GaussianFit, can=Can.ZERO_SHOT)
+@declare("gfzsl", fitted=GaussianFit)
 @dataclass(eq=False, repr=False, kw_only=True)
 class GFZSL(AttributeBaseline[GaussianFit]):
     """Verma and Rai's generative framework (2017), in its inductive form.
 
     Each class is a Gaussian with a diagonal covariance, and scores an image's log density. Its
     mean and log variances are ridge regressions on its attributes, with the kernel (1 + aᵀb)².
-
-    Args:
-        class_attributes: Maps every class, seen or not, to a vector.
-        mean_penalty: The ridge penalty for the means.
-        variance_penalty: That for the log variances. If it is large, all classes share them.
+    Their penalties are `mean_penalty` and `variance_penalty`, which if large makes all classes
+    share their variances.
     """
 
     mean_penalty: float = 1.0
