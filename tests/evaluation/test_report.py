@@ -3,8 +3,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from nearclass.baselines import NearestNeighbour
-from nearclass.evaluation.report import report_page
-from nearclass.evaluation.scorecard import Guesses, Scorecard
+from nearclass.evaluation.scorecard import Guesses, Scorecard, report_page
 
 
 def random_card(n_classes):

@@ -1,8 +1,9 @@
-"""How one model did on one labelled set."""
+"""How one model did on one labelled set, as scores and as a page."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from scipy.stats import hmean
 
 from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.estimator import Can, is_adapted, kind_of
+from nearclass.core.extras import require
+from nearclass.evaluation.pages import data_url, render, thumbnail_urls
+from nearclass.features.scale import Scale
 from nearclass.trust import AdaptationCheck, Audit
 
 HEADLINES = {
@@ -20,6 +24,10 @@ HEADLINES = {
     "harmonic_mean": "Harmonic mean",
     "mean_confidence": "Mean confidence",
 }
+_MAX_GRID_CLASSES = 31  # more than this, and the confusion matrix is a picture
+_MAX_CONFUSIONS = 10
+_MAX_MISTAKES = 25
+_RIGHT, _WRONG = (0, 114, 178), (213, 94, 0)
 
 
 class Guesses(NamedTuple):
@@ -118,7 +126,54 @@ class Scorecard:
             if is_seen.any() and not is_seen.all():
                 scores["harmonic_mean"] = hmean([scores["seen"], scores["unseen"]])
         scores["mean_confidence"] = guesses.confidences.mean()
-        per_class = {
-            self.names[c]: share for c, share in zip(present, by_class.tolist(), strict=True)
-        }
+        per_class = {self.names[c]: float(v) for c, v in zip(present, by_class, strict=True)}
         return {name: float(share) for name, share in scores.items()} | {"per_class": per_class}
+
+
+def report_page(
+    card: Scorecard, title: str, images: Sequence[Path] | None, scale: Scale | None
+) -> str:
+    """Return the page. `images` are the files of the card's items, if they are images."""
+    wrong = card.worst_mistakes()
+    shown = wrong[:_MAX_MISTAKES]
+    urls = thumbnail_urls([images[n] for n in shown], scale) if images else [None] * len(shown)
+    return render(
+        "report.html",
+        title=title,
+        model=type(card.classifier).__name__,
+        card=card,
+        scores=card.scores(),
+        headlines=HEADLINES,
+        counts=dict(zip(card.names, np.bincount(card.codes), strict=False)),
+        unseen=set() if card.seen is None else set(np.array(card.names)[~card.seen]),
+        confusion=_ConfusionMatrix(card),
+        mistakes=dict(zip(shown, urls, strict=True)),
+        n_mistakes=len(wrong),
+    )
+
+
+class _ConfusionMatrix:
+    """The confusion matrix of the classes that occur, coloured by each row's shares."""
+
+    def __init__(self, card: Scorecard) -> None:
+        counts = card.confusion()
+        used = np.flatnonzero(counts.sum(axis=0) + counts.sum(axis=1))
+        self.names = [card.names[code] for code in used]
+        self.fits_a_grid = len(used) <= _MAX_GRID_CLASSES
+        self._counts = counts[np.ix_(used, used)]
+        self._shares = self._counts / self._counts.sum(axis=1, keepdims=True).clip(1)
+        hues = np.where(np.eye(len(used), dtype=bool)[..., None], _RIGHT, _WRONG)
+        self._colours = (255 + (hues - 255) * np.sqrt(self._shares)[..., None]).astype(np.uint8)
+
+    def rows(self) -> Iterator[tuple[str, Iterator[tuple[Any, ...]]]]:
+        for row, name in enumerate(self.names):
+            colours = (bytes(colour).hex() for colour in self._colours[row])
+            yield name, zip(self._counts[row], self._shares[row], colours, strict=True)
+
+    def picture_url(self) -> str:
+        return data_url(require("PIL.Image", "plot").fromarray(self._colours), "PNG")
+
+    def commonest(self) -> list[tuple[str, str, int]]:
+        wrong = [(row, column) for row, column in np.argwhere(self._counts) if row != column]
+        shown = sorted(wrong, key=lambda cell: -self._counts[cell])[:_MAX_CONFUSIONS]
+        return [(self.names[t], self.names[p], self._counts[t, p]) for t, p in shown]

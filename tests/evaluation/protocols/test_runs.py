@@ -67,12 +67,14 @@ def test_progress_goes_to_standard_error(capsys):
 
 
 def test_select_keeps_the_known_order_and_names_the_choices():
-    assert select(["gfk ", "BOW"], ["BOW", "NBNN", "GFK"], "methods") == ["BOW", "GFK"]
-    assert select("GFK", ["BOW", "GFK"], "methods") == ["GFK"]
-    with pytest.raises(ValueError, match=r"unknown methods: 'SVM'\. Choose from BOW, GFK"):
-        select(["SVM"], ["BOW", "GFK"], "methods")
+    known = {"BOW": 1, "A-W": 2, "GFK": 3}
+    assert list(select(["gfk ", "BOW"], known, "methods").items()) == [("BOW", 1), ("GFK", 3)]
+    assert select("a→w", known, "pairs") == select(["AW", "A:W"], known, "pairs") == {"A-W": 2}
+    assert select(None, known, "methods") == known
+    with pytest.raises(ValueError, match=r"unknown methods: 'SVM'\. Choose from BOW, A-W, GFK"):
+        select(["SVM"], known, "methods")
     with pytest.raises(ValueError, match="no methods were named"):
-        select([], ["BOW"], "methods")
+        select([], known, "methods")
 
 
 def test_fingerprints_follow_values_and_shapes_but_not_memory_order():

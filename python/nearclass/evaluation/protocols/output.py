@@ -1,5 +1,6 @@
-"""Results as CSV, Markdown and figures."""
+"""Results as CSV, Markdown and figures, and the papers' own to set beside them."""
 
+import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,13 @@ from nearclass.io.outputs import atomic_write, csv_text, write_text
 # Okabe and Ito's palette, which readers with any colour vision can tell apart.
 BLACK, GREY, ORANGE, SKY, GREEN = "#000000", "#999999", "#e69f00", "#56b4e9", "#009e73"
 YELLOW, BLUE, RED, PINK = "#f0e442", "#0072b2", "#d55e00", "#cc79a7"
+
+
+def published(experiment: str, case: str, method: str, columns: Iterable[str]) -> list[float]:
+    """Return a paper's figures for one setting or data set, with NaN where it gives none."""
+    text = (Path(__file__).parent / f"published/{experiment}.csv").read_text(encoding="utf-8")
+    rows = {(row["case"], row["method"]): row for row in csv.DictReader(text.splitlines())}
+    return [float(rows.get((case, method), {}).get(column) or "nan") for column in columns]
 
 
 def write_csv(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:

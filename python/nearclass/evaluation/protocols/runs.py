@@ -1,6 +1,7 @@
 """Long experiments as named units of work, which survive an interruption."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from io import BytesIO
@@ -71,19 +72,18 @@ class Runner:
         return self.folder and self.folder / "units" / (quote(name, " ,=+") + suffix)
 
 
-def select(asked: Iterable[str] | None, known: Iterable[str], what: str) -> list[str]:
-    """Return the `known` names that were asked for, in any letter case; None asks for all."""
-    names = list(known)
-    if asked is None:
-        return names
-    asked = [asked] if isinstance(asked, str) else asked
-    wanted = {name.strip().casefold(): name for name in asked}
-    folded = [name.casefold() for name in names]
-    unknown = [name for key, name in wanted.items() if key not in folded]
-    if unknown or not wanted:
+def select(asked: Iterable[str] | None, known: Mapping[str, Any], what: str) -> dict[str, Any]:
+    """Return what was asked for, in any letter case and punctuation; None asks for all."""
+    names = [asked] if isinstance(asked, str) else list(known if asked is None else asked)
+    unknown = [name for name in names if _plain(name) not in map(_plain, known)]
+    if unknown or not names:
         problem = f"unknown {what}: {some_of(unknown)}" if unknown else f"no {what} were named"
-        raise ValueError(f"{problem}. Choose from {', '.join(names)}")
-    return [name for name, key in zip(names, folded, strict=True) if key in wanted]
+        raise ValueError(f"{problem}. Choose from {', '.join(known)}")
+    return {name: known[name] for name in known if _plain(name) in map(_plain, names)}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\W", "", name).casefold()
 
 
 def fingerprint(arrays: Iterable[Any]) -> str:

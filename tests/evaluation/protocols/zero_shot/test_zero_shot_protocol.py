@@ -9,9 +9,10 @@ import pytest
 from nearclass.baselines import ESZSL
 from nearclass.cli import main
 from nearclass.evaluation import reproduce_zero_shot
+from nearclass.evaluation.protocols import output
 from nearclass.evaluation.protocols.zero_shot import protocol, studies
 from nearclass.evaluation.protocols.zero_shot.protocol import PRESETS
-from nearclass.evaluation.protocols.zero_shot.report import published, recognise
+from nearclass.evaluation.protocols.zero_shot.report import recognise
 from nearclass.io import read_xlsa
 from toy_classes import write_xlsa, xlsa_variables, zero_shot_problem
 
@@ -24,8 +25,8 @@ def folder(tmp_path_factory):
     return write_xlsa(tmp_path_factory.mktemp("toy"), *xlsa_variables(P))
 
 
-def read_results(output):
-    with (output / "results.csv").open(encoding="utf-8") as file:
+def read_results(folder):
+    with (folder / "results.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
@@ -120,6 +121,7 @@ def shaped(n_seen, n_unseen, n_attributes, n_images):
 
 
 def test_published_figures_go_with_the_right_data_set():
+    published = partial(output.published, "zero-shot", columns=["tr", "u", "s", "H"])
     assert published(recognise(shaped(150, 50, 312, 11_788)), "RA") == [52.6, 47.6, 41.0, 44.1]
     assert recognise(shaped(40, 10, 85, 37_322)) == "awa2"
     assert np.isnan(published(recognise(shaped(40, 10, 85, 30_475)), "RA")).all()

@@ -1,7 +1,7 @@
 """The domains of the Office data sets, and the seeded draws from them."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -27,6 +27,9 @@ class Domain(NamedTuple):
     labels: Labels
 
 
+Domains = dict[str, Domain]  # by their initials
+
+
 class Split(NamedTuple):
     """Positions of the training images in the source, and of the others in the target."""
 
@@ -36,19 +39,12 @@ class Split(NamedTuple):
 
 
 class Protocol(NamedTuple):
-    """Which pairs of domains are run, and how their images are divided.
-
-    Attributes:
-        table: Where the paper gives its results.
-        per_class: For each (source, target), how many images of a class are trained on.
-        reserves_target: Whether the target sets that many aside too, so that every source is
-            tested on the same images as the target's own training set.
-    """
+    """Which pairs of domains are run, and how their images are divided."""
 
     name: str
-    table: str
-    per_class: dict[Pair, int]
-    reserves_target: bool
+    table: str  # where the paper gives its results
+    per_class: dict[Pair, int]  # how many of the source's images of a class are trained on
+    reserves_target: bool  # sets as many of the target's aside, so all sources have one test set
 
 
 _TO_WEBCAM = {(source, "W"): 15 for source in "WAC"}
@@ -57,11 +53,9 @@ OFFICE_CALTECH = Protocol("office-caltech", "Table 1", _TO_OTHERS | _TO_WEBCAM, 
 OFFICE31 = Protocol("office31", "Table 2", {("A", "W"): 20, ("D", "W"): 8, ("W", "D"): 8}, False)
 
 
-def load_domains(
-    data: Any, pairs: list[Pair], extractor: Extractor, progress: bool
-) -> dict[str, Domain]:
+def load_domains(data: Any, pairs: list[Pair], extractor: Extractor, progress: bool) -> Domains:
     """Return the domains of these pairs, from a folder or a mapping."""
-    letters = sorted({letter for pair in pairs for letter in pair})
+    letters = "".join(sorted({letter for pair in pairs for letter in pair}))
     if not isinstance(data, Mapping):
         domains = read_domains(data, letters, extractor, progress)
     elif missing := [letter for letter in letters if letter not in data]:
@@ -83,9 +77,7 @@ def _as_domain(letter: str, items: Any, labels: Any) -> Domain:
     return Domain(items if isinstance(items, list) else np.asarray(items), np.asarray(labels))
 
 
-def read_domains(
-    folder: AnyPath, letters: Iterable[str], extractor: Extractor, progress: bool
-) -> dict[str, Domain]:
+def read_domains(folder: AnyPath, letters: str, extractor: Extractor, progress: bool) -> Domains:
     """Extract the features of these domains, each a subfolder such as `amazon` or `Caltech10`."""
     folders = {letter: _domain_folder(Path(folder), FOLDER_NAMES[letter]) for letter in letters}
     domains = {}
@@ -102,7 +94,7 @@ def read_domains(
 
 def draw_split(
     protocol: Protocol,
-    domains: dict[str, Domain],
+    domains: Domains,
     pair: Pair,
     *,
     semi_supervised: bool,

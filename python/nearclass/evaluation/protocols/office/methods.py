@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -12,7 +12,7 @@ from nearclass._checks import Floats
 from nearclass.bags import as_bags
 from nearclass.baselines import BOW, MATCH, NearestNeighbour, VisualWords
 from nearclass.baselines.local_features import match_distances, word_shares
-from nearclass.evaluation.protocols.office.data import Domain, Pair
+from nearclass.evaluation.protocols.office.data import Domains, Pair
 from nearclass.evaluation.protocols.runs import Runner
 from nearclass.kernels import match_kernel
 from nearclass.nbnn import DANBNN, I2CDML, NBNN
@@ -22,11 +22,12 @@ SWEEP = {
     name: {size: name if size == 800 else f"{name}-{size}" for size in (100, 200, 400, 800, 1600)}
     for name in ("BOW", "BOW-SVM")
 }
+SWEPT = {name: (bow, size) for bow in SWEEP for size, name in SWEEP[bow].items() if name != bow}
 _IMAGES_PER_TILE = 200
 _DRAWS_THAT_REPAY_A_FULL_KERNEL = 3
 
-Domains = dict[str, Domain]
 Tile = tuple[str, int]  # a domain, and the first of some images
+Tasks = dict[Pair, tuple[Any, Any, Any]]  # an estimator, and what it sees of source and target
 
 
 def office_methods() -> dict[str, Any]:
@@ -48,33 +49,18 @@ def office_methods() -> dict[str, Any]:
 
 def vocabulary_sweep() -> dict[str, Any]:
     """Return Figure 4's other vocabulary sizes, with names such as BOW-SVM-200."""
-    return {
-        name: office_methods()[method].set_params(n_words=size)
-        for method, names in SWEEP.items()
-        for size, name in names.items()
-        if name != method
-    }
+    return {name: office_methods()[bow].set_params(n_words=n) for name, (bow, n) in SWEPT.items()}
 
 
-class Task(NamedTuple):
-    """An estimator, and what it is shown of each image in the two domains."""
-
-    estimator: Any
-    source: Any
-    target: Any
-
-
-def tasks_of(
-    method: Any, domains: Domains, pairs: list[Pair], n_draws: int, runner: Runner
-) -> dict[Pair, Task]:
+def tasks_of(method: Any, domains: Domains, pairs: list[Pair], draws: int, runner: Runner) -> Tasks:
     if type(method) is BOW:
         return _bow_tasks(method, domains, pairs, runner)
-    if type(method) is MATCH and n_draws >= _DRAWS_THAT_REPAY_A_FULL_KERNEL:
+    if type(method) is MATCH and draws >= _DRAWS_THAT_REPAY_A_FULL_KERNEL:
         return _match_tasks(method.power, domains, pairs, runner)
-    return {(s, t): Task(method, domains[s].items, domains[t].items) for s, t in pairs}
+    return {(s, t): (method, domains[s].items, domains[t].items) for s, t in pairs}
 
 
-def _bow_tasks(bow: BOW, domains: Domains, pairs: list[Pair], runner: Runner) -> dict[Pair, Task]:
+def _bow_tasks(bow: BOW, domains: Domains, pairs: list[Pair], runner: Runner) -> Tasks:
     """Count each source's and target's images over the vocabulary of the whole target."""
     vocabulary, classifier = bow._parts()
     titles = {t: f"{bow.n_words} words of {t}, seed {bow.random_state}" for _, t in pairs}
@@ -83,7 +69,7 @@ def _bow_tasks(bow: BOW, domains: Domains, pairs: list[Pair], runner: Runner) ->
     names = {(d, t): f"{d} in {titles[t]}" for s, t in pairs for d in (s, t)}
     counting = {name: partial(_count, words[titles[t]], d) for (d, t), name in names.items()}
     shares = runner.run(counting, domains, ".npy")
-    return {(s, t): Task(classifier, shares[names[s, t]], shares[names[t, t]]) for s, t in pairs}
+    return {(s, t): (classifier, shares[names[s, t]], shares[names[t, t]]) for s, t in pairs}
 
 
 def _learn_words(vocabulary: VisualWords, letter: str, domains: Domains) -> Floats:
@@ -94,9 +80,7 @@ def _count(words: Floats, letter: str, domains: Domains) -> Floats:
     return word_shares(as_bags(domains[letter].items), words).astype(np.float32)
 
 
-def _match_tasks(
-    power: int, domains: Domains, pairs: list[Pair], runner: Runner
-) -> dict[Pair, Task]:
+def _match_tasks(power: int, domains: Domains, pairs: list[Pair], runner: Runner) -> Tasks:
     """Compute the kernel between whole domains, in tiles, of which symmetry saves half."""
     tiles = {
         letter: [(letter, start) for start in range(0, len(domain.labels), _IMAGES_PER_TILE)]
@@ -119,7 +103,7 @@ def _match_tasks(
         norms = np.concatenate([kernel(tile, tile).diagonal() for tile in columns])
         table = _LookUp(match_distances(whole, norms[: len(whole)], norms))
         numbers = np.arange(len(norms))[:, None]
-        tasks[source, target] = Task(table, numbers[len(whole) :], numbers[: len(whole)])
+        tasks[source, target] = table, numbers[len(whole) :], numbers[: len(whole)]
     return tasks
 
 

@@ -60,8 +60,9 @@ def reproduce_office(
     plan = _PROTOCOLS[check_choice(protocol, "protocol", _PROTOCOLS)]
     draws, seed = check_integer(draws, "draws"), check_integer(seed, "seed", 0)
     max_test = None if max_test is None else check_integer(max_test, "max_test")
-    estimators, chosen_pairs = _choose_methods(methods, plan), _choose_pairs(pairs, plan)
-    settings = select(settings, office.SETTINGS, "settings")
+    estimators = _choose_methods(methods, plan)
+    chosen_pairs = [*select(pairs, {"-".join(p): p for p in plan.per_class}, "pairs").values()]
+    settings = select(settings, dict.fromkeys(office.SETTINGS), "settings")
     if list(product(estimators, settings)) == [_NEEDS_TARGET_LABELS]:
         raise ValueError("Metric runs only in the semi-supervised setting")
 
@@ -127,15 +128,7 @@ def _choose_methods(asked: Any, protocol: office.Protocol) -> dict[str, Any]:
     if isinstance(asked, Mapping) and asked:
         return dict(asked)
     known = office_methods() | (vocabulary_sweep() if protocol is office.OFFICE_CALTECH else {})
-    return {name: known[name] for name in select(asked, known, "methods")}
-
-
-def _choose_pairs(asked: Iterable[str] | None, protocol: office.Protocol) -> list[office.Pair]:
-    known = {"-".join(pair): pair for pair in protocol.per_class}
-    if asked is not None:
-        asked = [asked] if isinstance(asked, str) else asked
-        asked = [re.sub(r"^\s*(\w)\W*(\w)\s*$", r"\1-\2", name) for name in asked]  # AW, A→W, A:W
-    return [known[name] for name in select(asked, known, "pairs")]
+    return select(asked, known, "methods")
 
 
 def _describe(estimator: Any) -> str:

@@ -13,45 +13,12 @@ from scipy.stats import binomtest
 
 from nearclass.core.extras import MissingExtraError
 from nearclass.evaluation.protocols import output as out
-from nearclass.evaluation.protocols.office.data import SEMI_SUPERVISED, UNSUPERVISED, Pair, Protocol
-from nearclass.evaluation.protocols.office.methods import SWEEP, office_methods, vocabulary_sweep
+from nearclass.evaluation.protocols.office.data import UNSUPERVISED, Pair, Protocol
+from nearclass.evaluation.protocols.office.methods import SWEEP, SWEPT, office_methods
 from nearclass.evaluation.protocols.runs import Row
 from nearclass.io.outputs import write_text
 
 FIRST_RELEASE = ", first release"  # ends the name of a method whose rules have changed since
-
-# Tables 1 and 2. Columns are in the order of each protocol's pairs.
-_PUBLISHED: dict[tuple[str, str], dict[str, tuple[float, ...]]] = {
-    ("office-caltech", UNSUPERVISED): {
-        "BOW": (41.1, 20.9, 16.1, 25.7, 20.3, 16.8, 65.1, 21.0, 18.4),
-        "MATCH": (43.5, 26.5, 23.8, 29.8, 24.2, 21.6, 67.3, 22.9, 18.2),
-        "NBNN": (64.6, 41.0, 37.4, 39.3, 31.3, 26.8, 85.9, 31.8, 28.4),
-        "GFK": (nan, 37.3, 31.7, nan, 34.2, 27.1, nan, 37.0, 32.5),
-    },
-    ("office-caltech", SEMI_SUPERVISED): {
-        "BOW": (42.3, 24.1, 24.6, 26.5, 24.0, 22.6, 67.9, 26.0, 24.6),
-        "MATCH": (44.5, 24.8, 20.0, 30.4, 21.6, 18.9, 69.9, 18.5, 14.2),
-        "NBNN": (66.3, 50.2, 43.5, 41.0, 34.0, 31.6, 88.5, 56.9, 57.7),
-        "GFK": (nan, 43.5, 42.2, nan, 35.9, 32.1, nan, 56.8, 54.6),
-    },
-    ("office31", UNSUPERVISED): {
-        "BOW": (10.8, 27.6, 29.0),
-        "PCA_T": (13.8, 46.9, 47.2),
-        "GFK": (15.0, 44.6, 49.7),
-        "NBNN": (20.0, 61.9, 60.8),
-        "I2CDML": (18.1, 59.7, 61.1),
-        "DA-NBNN": (23.3, 67.2, 67.4),
-    },
-    ("office31", SEMI_SUPERVISED): {
-        "BOW": (34.9, 38.4, 48.9),
-        "PCA_T": (44.4, 62.9, 63.4),
-        "Metric": (34.5, 36.9, 48.1),
-        "SGF": (45.1, 61.4, 63.4),
-        "GFK": (46.4, 61.3, 66.3),
-        "NBNN": (40.0, 70.7, 67.2),
-        "I2CDML": (47.9, 73.8, 72.8),
-    },
-}
 _KEYS = ("method", "setting", "source", "target")
 _CLAIMS = {  # the methods that each should beat
     "MATCH": ["BOW"],
@@ -75,7 +42,7 @@ class Results:
         self.pairs = list(dict.fromkeys((row["source"], row["target"]) for row in rows))
         self.across = [(source, target) for source, target in self.pairs if source != target]
         self.within = [(source, target) for source, target in self.pairs if source == target]
-        self.is_swept = UNSUPERVISED in self.settings and vocabulary_sweep().keys() & self.methods
+        self.is_swept = UNSUPERVISED in self.settings and any(m in SWEPT for m in self.methods)
         self._draws = defaultdict(list)
         for row in rows:
             self._draws[tuple(row[key] for key in _KEYS)].append(row["accuracy"])
@@ -90,9 +57,8 @@ class Results:
 
     def published(self, method: str, setting: str, *pairs: Pair) -> float:
         """Return the paper's mean over these pairs, or NaN unless it gives every one of them."""
-        row = _PUBLISHED[self.protocol.name, setting].get(method.removesuffix("-paper"), ())
-        given = dict(zip(self.protocol.per_class, row, strict=False))
-        return float(np.mean([given.get(pair, nan) for pair in pairs] or nan))
+        row = self.protocol.name, setting, method.removesuffix("-paper")
+        return float(np.mean(out.published(*row, map("→".join, pairs)) or nan))
 
 
 def write_report(folder: Path, results: Results, max_test: int | None) -> None:
@@ -130,7 +96,7 @@ def _markdown(results: Results, max_test: int | None) -> str:
         "Accuracy drop against the target's own training set": _drops,
         "Sign test: draws won–lost, and two-sided p": _sign_tests,
     }
-    tabled = [method for method in results.methods if method not in vocabulary_sweep()]
+    tabled = [method for method in results.methods if method not in SWEPT]
     sections = {}
     for (title, table), setting in product(tables.items(), results.settings):
         methods = [method for method in tabled if results.draws(method, setting, *results.pairs)]
@@ -204,26 +170,21 @@ def _vocabularies(results: Results) -> str:
 
 def accuracy_by_target(results: Results) -> Any:
     """Figure 3: one panel for each setting and target, with a group of bars for each source."""
-    left_out = (office_methods() | vocabulary_sweep()).keys() - _FIGURE_3
+    left_out = {*office_methods(), *SWEPT}.difference(_FIGURE_3)
     methods = [name for name in results.methods if name not in left_out] or results.methods
     others = cycle([out.BLUE, out.PINK, out.YELLOW, out.BLACK])
     colours = [_COLOURS.get(method) or next(others) for method in methods]
     targets = list(dict.fromkeys(target for _, target in results.pairs))
     panels = _panels(len(results.settings), len(targets), height=2.8)
-    width = 0.8 / len(methods)
+    width, thin = 0.8 / len(methods), {"linewidth": 0.8}
     for setting, row in zip(results.settings, panels, strict=True):
         for target, panel in zip(targets, row, strict=True):
             pairs = [pair for pair in results.pairs if pair[1] == target]
             for place, (method, colour) in enumerate(zip(methods, colours, strict=True)):
-                panel.bar(
-                    np.arange(len(pairs)) - 0.4 + (place + 0.5) * width,
-                    [results.mean(method, setting, pair) for pair in pairs],
-                    width,
-                    yerr=[out.spread(results.draws(method, setting, pair)) for pair in pairs],
-                    error_kw={"linewidth": 0.8},
-                    color=colour,
-                    label=method,
-                )
+                xs = np.arange(len(pairs)) - 0.4 + (place + 0.5) * width
+                means = [results.mean(method, setting, pair) for pair in pairs]
+                spreads = [out.spread(results.draws(method, setting, pair)) for pair in pairs]
+                panel.bar(xs, means, width, yerr=spreads, error_kw=thin, color=colour, label=method)
             panel.set_xticks(range(len(pairs)), map("→".join, pairs))
         row[0].set(ylabel=f"{setting}\naccuracy (%)", ylim=(0, 100))
     return panels[0, 0].figure
@@ -238,10 +199,9 @@ def accuracy_by_vocabulary(results: Results) -> Any:
         for method, label in (("BOW", "BOW, 1-NN"), ("BOW-SVM", "BOW, SVM")):
             means = [results.mean(name, UNSUPERVISED, *pairs) for name in SWEEP[method].values()]
             panel.plot(sizes, means, "o-", color=_COLOURS[method], label=label)
-        for method in ("NBNN", "DA-NBNN"):
-            if method in results.methods:
-                mean = results.mean(method, UNSUPERVISED, *pairs)
-                panel.axhline(mean, linestyle="--", color=_COLOURS[method], label=method)
+        for method in (name for name in ("NBNN", "DA-NBNN") if name in results.methods):
+            mean = results.mean(method, UNSUPERVISED, *pairs)
+            panel.axhline(mean, linestyle="--", color=_COLOURS[method], label=method)
         panel.set(title=title, xlabel="visual words", xscale="log")
         panel.set_xticks(sizes, map(str, sizes))
         panel.minorticks_off()

@@ -97,19 +97,19 @@ def reproduce_zero_shot(
     """
     seed = check_integer(seed, "seed", 0)
     settings = None if preset is None else PRESETS[check_choice(preset, "preset", PRESETS)]
-    if figures and output is None:
-        raise ValueError("figures need an output folder")
     if figures:
+        if output is None:
+            raise ValueError("figures need an output folder")
         require("matplotlib", "plot")
     data = data if isinstance(data, ZeroShotData) else read_xlsa(data)
 
-    model, closer_looks = relational_model(data, settings, seed), {}
+    model = relational_model(data, settings, seed)
+    closer_looks = studies.figure_studies(model) if figures else {}
     if isinstance(methods, Mapping) and methods:
         chosen = {name: _own_method(name, estimator) for name, estimator in methods.items()}
     else:
-        known = paper_methods(data, settings, seed)
-        chosen = {name: known[name] for name in select(methods, known, "methods")}
-        closer_looks = studies.hubness_studies(model, chosen) if output is not None else {}
+        chosen = select(methods, paper_methods(data, settings, seed), "methods")
+        closer_looks |= studies.hubness_studies(model, chosen) if output is not None else {}
     units = {f"method {name}": partial(_run, method) for name, method in chosen.items()}
 
     runner = Runner(output, progress)
@@ -117,9 +117,7 @@ def reproduce_zero_shot(
     digest = fingerprint([data.features, data.labels, *data.attributes.values(), *splits])
     described = {f"method {name}": _describe(method.estimator) for name, method in chosen.items()}
     runner.record({"data": digest, "preset": preset, "seed": seed} | described)
-    results = runner.run(
-        units | closer_looks | (studies.figure_studies(model) if figures else {}), data
-    )
+    results = runner.run(units | closer_looks, data)
     table = [row for name in units for row in results.pop(name)]
     if runner.folder:
         studied = [row for rows in results.values() for row in rows]
@@ -137,17 +135,13 @@ def paper_methods(data: ZeroShotData, preset: Preset | None, seed: int) -> dict[
             model.random_state = seed
         methods[name] = Method(model, {INDUCTIVE: name}, grid)
     plain, adapted = (preset.gamma, preset.adapted_gamma) if preset else ("auto", "auto")
-    changes: dict[str, Any] = {
-        "DEM": {"rho": 0.0},
-        "RC": {"gamma": plain},
-        "RAC": {"gamma": adapted},
-    }
-    for name in ("DEM", "R", "RA", "RC", "RAC"):
-        model = relational_model(data, preset, seed).set_params(**changes.get(name, {}))
+    for name, gamma in {"DEM": None, "R": None, "RA": None, "RC": plain, "RAC": adapted}.items():
+        model = relational_model(data, preset, seed).set_params(gamma=gamma)
         if "A" in name:
             methods[name] = Method(model, {ORACLE: name, MIXED: f"{name}-mixed"})
         else:
             methods[name] = Method(model.set_params(n_steps=1), {INDUCTIVE: name})
+    methods["DEM"].estimator.rho = 0.0
     recommended = ZeroShotClassifier(data.attributes, random_state=seed)
     return methods | {"ZeroShotClassifier": _own_method("ZeroShotClassifier", recommended)}
 
