@@ -38,6 +38,13 @@ def test_the_report_finds_the_papers_drops_in_the_papers_figures(results, tmp_pa
         assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_run_of_other_vocabulary_sizes_alone_has_no_empty_table(results, tmp_path):
+    rows = [row for row in results.rows if row["method"] == "BOW-200"]
+    write_report(tmp_path, Results(OFFICE_CALTECH, rows), None)
+    lines = (tmp_path / "results.md").read_text(encoding="utf-8").splitlines()
+    assert [line[:11] for line in lines if line.startswith("## ")] == ["## Figure 4"]
+
+
 def test_the_figures_show_the_means(results):
     amazon = report.accuracy_by_target(results).axes[0]
     heights = [bar.get_height() for bar in amazon.patches]

@@ -100,7 +100,7 @@ def _markdown(results: Results, max_test: int | None) -> str:
     sections = {}
     for (title, table), setting in product(tables.items(), results.settings):
         methods = [method for method in tabled if results.draws(method, setting, *results.pairs)]
-        sections[f"{title}, {setting}"] = table(results, methods, setting)
+        sections[f"{title}, {setting}"] = table(results, methods, setting) if methods else ""
     if results.is_swept:
         sections["Figure 4: in-domain / cross-domain by vocabulary size"] = _vocabularies(results)
     return "\n".join(parts + [f"## {title}\n\n{text}" for title, text in sections.items() if text])
@@ -199,9 +199,10 @@ def accuracy_by_vocabulary(results: Results) -> Any:
         for method, label in (("BOW", "BOW, 1-NN"), ("BOW-SVM", "BOW, SVM")):
             means = [results.mean(name, UNSUPERVISED, *pairs) for name in SWEEP[method].values()]
             panel.plot(sizes, means, "o-", color=_COLOURS[method], label=label)
-        for method in (name for name in ("NBNN", "DA-NBNN") if name in results.methods):
-            mean = results.mean(method, UNSUPERVISED, *pairs)
-            panel.axhline(mean, linestyle="--", color=_COLOURS[method], label=method)
+        for method in ("NBNN", "DA-NBNN"):
+            if method in results.methods:
+                mean = results.mean(method, UNSUPERVISED, *pairs)
+                panel.axhline(mean, linestyle="--", color=_COLOURS[method], label=method)
         panel.set(title=title, xlabel="visual words", xscale="log")
         panel.set_xticks(sizes, map(str, sizes))
         panel.minorticks_off()
