@@ -1,10 +1,12 @@
 import csv
+import json
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 from nearclass.baselines import ESZSL
 from nearclass.cli import main
@@ -64,6 +66,23 @@ def test_a_run_resumes_and_refuses_other_settings(folder, tmp_path, monkeypatch)
     assert [row["method"] for row in read_results(tmp_path)] == ["ESZSL", "SAE"]
     with pytest.raises(ValueError, match="seed was 0, now 1"):
         reproduce_zero_shot(folder, methods=["SAE"], seed=1, output=tmp_path)
+
+
+def test_a_folder_refuses_a_method_with_other_attributes_or_steps(folder, tmp_path):
+    data = read_xlsa(folder)
+    squared = {name: row**2 for name, row in data.attributes.items()}
+
+    def run(attributes=data.attributes, inner=data.attributes, **parameters):
+        methods = {"plain": ESZSL(attributes), "piped": make_pipeline(ESZSL(inner, **parameters))}
+        return [row["H"] for row in reproduce_zero_shot(data, methods=methods, output=tmp_path)]
+
+    first, path = run(), tmp_path / "settings.json"
+    earlier = {k: v for k, v in json.loads(path.read_text()).items() if "inside" not in k}
+    path.write_text(json.dumps(earlier))  # as earlier releases left it
+    assert run() == run() == first
+    for change in ({"attributes": squared}, {"inner": squared}, {"feature_penalty": 9.0}):
+        with pytest.raises(ValueError, match="other settings"):
+            run(**change)
 
 
 def test_hyperparameters_are_chosen_without_test_images(folder):

@@ -11,6 +11,7 @@ from sklearn.model_selection import ParameterGrid
 
 from nearclass import baselines
 from nearclass._checks import check_choice, check_integer
+from nearclass.core.attributes import read_attributes
 from nearclass.core.extras import require
 from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.evaluation.protocols.runs import Row, Runner, fingerprint, select
@@ -19,6 +20,7 @@ from nearclass.evaluation.scores import per_class_accuracy
 from nearclass.io.outputs import AnyPath
 from nearclass.io.xlsa import ZeroShotData, read_xlsa
 from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
+from nearclass.zeroshot.base import AttributeClassifier
 
 INDUCTIVE, ORACLE, MIXED = "inductive", "oracle", "mixed"
 
@@ -116,6 +118,8 @@ def reproduce_zero_shot(
     splits = data.train, data.val, data.test_seen, data.test_unseen
     digest = fingerprint([data.features, data.labels, *data.attributes.values(), *splits])
     described = {f"method {name}": _describe(method.estimator) for name, method in chosen.items()}
+    if isinstance(methods, Mapping):
+        described |= {f"inside {name}": _contents(own) for name, own in methods.items()}
     runner.record({"data": digest, "preset": preset, "seed": seed} | described)
     results = runner.run(units | closer_looks, data)
     table = [row for name in units for row in results.pop(name)]
@@ -216,3 +220,12 @@ def _describe(estimator: Any) -> str:
         if isinstance(value, (str, int, float, type(None)))
     ]
     return f"{type(estimator).__name__}({', '.join(plain)})"
+
+
+def _contents(estimator: Any) -> str:
+    """Name what else a user's method may differ in: its steps, and the attributes that it has."""
+    inner = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
+    steps = [step for step in inner if isinstance(step, BaseEstimator)]
+    tables = [s.class_attributes for s in (estimator, *steps) if isinstance(s, AttributeClassifier)]
+    digests = [fingerprint(read_attributes(table, "class_attributes")) for table in tables]
+    return ", ".join([*map(_describe, steps), *digests])
