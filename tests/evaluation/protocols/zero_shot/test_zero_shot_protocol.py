@@ -1,17 +1,20 @@
 import csv
+import json
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
 
 from nearclass.baselines import ESZSL
 from nearclass.cli import main
 from nearclass.evaluation import reproduce_zero_shot
+from nearclass.evaluation.protocols import output
 from nearclass.evaluation.protocols.zero_shot import protocol, studies
 from nearclass.evaluation.protocols.zero_shot.protocol import PRESETS
-from nearclass.evaluation.protocols.zero_shot.report import published, recognise
+from nearclass.evaluation.protocols.zero_shot.report import recognise
 from nearclass.io import read_xlsa
 from toy_classes import write_xlsa, xlsa_variables, zero_shot_problem
 
@@ -24,8 +27,8 @@ def folder(tmp_path_factory):
     return write_xlsa(tmp_path_factory.mktemp("toy"), *xlsa_variables(P))
 
 
-def read_results(output):
-    with (output / "results.csv").open(encoding="utf-8") as file:
+def read_results(folder):
+    with (folder / "results.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
@@ -63,6 +66,23 @@ def test_a_run_resumes_and_refuses_other_settings(folder, tmp_path, monkeypatch)
     assert [row["method"] for row in read_results(tmp_path)] == ["ESZSL", "SAE"]
     with pytest.raises(ValueError, match="seed was 0, now 1"):
         reproduce_zero_shot(folder, methods=["SAE"], seed=1, output=tmp_path)
+
+
+def test_a_folder_refuses_a_method_with_other_attributes_or_steps(folder, tmp_path):
+    data = read_xlsa(folder)
+    squared = {name: row**2 for name, row in data.attributes.items()}
+
+    def run(attributes=data.attributes, inner=data.attributes, **parameters):
+        methods = {"plain": ESZSL(attributes), "piped": make_pipeline(ESZSL(inner, **parameters))}
+        return [row["H"] for row in reproduce_zero_shot(data, methods=methods, output=tmp_path)]
+
+    first, path = run(), tmp_path / "settings.json"
+    earlier = {k: v for k, v in json.loads(path.read_text()).items() if "inside" not in k}
+    path.write_text(json.dumps(earlier))  # as earlier releases left it
+    assert run() == run() == first
+    for change in ({"attributes": squared}, {"inner": squared}, {"feature_penalty": 9.0}):
+        with pytest.raises(ValueError, match="other settings"):
+            run(**change)
 
 
 def test_hyperparameters_are_chosen_without_test_images(folder):
@@ -120,6 +140,7 @@ def shaped(n_seen, n_unseen, n_attributes, n_images):
 
 
 def test_published_figures_go_with_the_right_data_set():
+    published = partial(output.published, "zero-shot", columns=["tr", "u", "s", "H"])
     assert published(recognise(shaped(150, 50, 312, 11_788)), "RA") == [52.6, 47.6, 41.0, 44.1]
     assert recognise(shaped(40, 10, 85, 37_322)) == "awa2"
     assert np.isnan(published(recognise(shaped(40, 10, 85, 30_475)), "RA")).all()

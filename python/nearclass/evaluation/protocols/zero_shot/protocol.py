@@ -11,6 +11,7 @@ from sklearn.model_selection import ParameterGrid
 
 from nearclass import baselines
 from nearclass._checks import check_choice, check_integer
+from nearclass.core.attributes import read_attributes
 from nearclass.core.extras import require
 from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.evaluation.protocols.runs import Row, Runner, fingerprint, select
@@ -19,6 +20,7 @@ from nearclass.evaluation.scores import per_class_accuracy
 from nearclass.io.outputs import AnyPath
 from nearclass.io.xlsa import ZeroShotData, read_xlsa
 from nearclass.zeroshot import RelationalZSL, ZeroShotClassifier
+from nearclass.zeroshot.base import AttributeClassifier
 
 INDUCTIVE, ORACLE, MIXED = "inductive", "oracle", "mixed"
 
@@ -97,29 +99,29 @@ def reproduce_zero_shot(
     """
     seed = check_integer(seed, "seed", 0)
     settings = None if preset is None else PRESETS[check_choice(preset, "preset", PRESETS)]
-    if figures and output is None:
-        raise ValueError("figures need an output folder")
     if figures:
+        if output is None:
+            raise ValueError("figures need an output folder")
         require("matplotlib", "plot")
     data = data if isinstance(data, ZeroShotData) else read_xlsa(data)
 
-    model, closer_looks = relational_model(data, settings, seed), {}
+    model = relational_model(data, settings, seed)
+    closer_looks = studies.figure_studies(model) if figures else {}
     if isinstance(methods, Mapping) and methods:
         chosen = {name: _own_method(name, estimator) for name, estimator in methods.items()}
     else:
-        known = paper_methods(data, settings, seed)
-        chosen = {name: known[name] for name in select(methods, known, "methods")}
-        closer_looks = studies.hubness_studies(model, chosen) if output is not None else {}
+        chosen = select(methods, paper_methods(data, settings, seed), "methods")
+        closer_looks |= studies.hubness_studies(model, chosen) if output is not None else {}
     units = {f"method {name}": partial(_run, method) for name, method in chosen.items()}
 
     runner = Runner(output, progress)
     splits = data.train, data.val, data.test_seen, data.test_unseen
     digest = fingerprint([data.features, data.labels, *data.attributes.values(), *splits])
     described = {f"method {name}": _describe(method.estimator) for name, method in chosen.items()}
+    if isinstance(methods, Mapping):
+        described |= {f"inside {name}": _contents(own) for name, own in methods.items()}
     runner.record({"data": digest, "preset": preset, "seed": seed} | described)
-    results = runner.run(
-        units | closer_looks | (studies.figure_studies(model) if figures else {}), data
-    )
+    results = runner.run(units | closer_looks, data)
     table = [row for name in units for row in results.pop(name)]
     if runner.folder:
         studied = [row for rows in results.values() for row in rows]
@@ -137,17 +139,13 @@ def paper_methods(data: ZeroShotData, preset: Preset | None, seed: int) -> dict[
             model.random_state = seed
         methods[name] = Method(model, {INDUCTIVE: name}, grid)
     plain, adapted = (preset.gamma, preset.adapted_gamma) if preset else ("auto", "auto")
-    changes: dict[str, Any] = {
-        "DEM": {"rho": 0.0},
-        "RC": {"gamma": plain},
-        "RAC": {"gamma": adapted},
-    }
-    for name in ("DEM", "R", "RA", "RC", "RAC"):
-        model = relational_model(data, preset, seed).set_params(**changes.get(name, {}))
+    for name, gamma in {"DEM": None, "R": None, "RA": None, "RC": plain, "RAC": adapted}.items():
+        model = relational_model(data, preset, seed).set_params(gamma=gamma)
         if "A" in name:
             methods[name] = Method(model, {ORACLE: name, MIXED: f"{name}-mixed"})
         else:
             methods[name] = Method(model.set_params(n_steps=1), {INDUCTIVE: name})
+    methods["DEM"].estimator.rho = 0.0
     recommended = ZeroShotClassifier(data.attributes, random_state=seed)
     return methods | {"ZeroShotClassifier": _own_method("ZeroShotClassifier", recommended)}
 
@@ -222,3 +220,12 @@ def _describe(estimator: Any) -> str:
         if isinstance(value, (str, int, float, type(None)))
     ]
     return f"{type(estimator).__name__}({', '.join(plain)})"
+
+
+def _contents(estimator: Any) -> str:
+    """Name what else a user's method may differ in: its steps, and the attributes that it has."""
+    inner = estimator.get_params().values() if isinstance(estimator, BaseEstimator) else ()
+    steps = [step for step in inner if isinstance(step, BaseEstimator)]
+    tables = [s.class_attributes for s in (estimator, *steps) if isinstance(s, AttributeClassifier)]
+    digests = [fingerprint(read_attributes(table, "class_attributes")) for table in tables]
+    return ", ".join([*map(_describe, steps), *digests])
