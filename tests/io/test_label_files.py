@@ -104,3 +104,26 @@ def test_names_give_way_to_order_only_when_asked(tmp_path):
         match_labels(NAMELESS, path)
     assert match_labels(NAMELESS, path, by_order=True) == CLASSES
     assert match_labels(NAMELESS, path, ignore_columns="path") == CLASSES
+
+
+@pytest.mark.parametrize("heading", ["weather", "folder"])
+@pytest.mark.parametrize("data", [NAMELESS, FeatureSet(X, ITEMS, None)], ids=["nameless", "named"])
+def test_text_that_repeats_beside_the_labels_names_no_items(tmp_path, heading, data):
+    write_csv(path := tmp_path / "a.csv", {"kind": CLASSES, heading: ["sun", "fog"] * 12})
+    assert read_labels(path, label_column="kind") == (None, CLASSES)
+    assert match_labels(data, path, label_column="kind") == CLASSES
+
+
+def test_names_are_found_behind_text_that_repeats(tmp_path):
+    rows = [*range(23, -1, -1), 0]
+    columns = {"weather": ["sun"] * 25, "img": [f"p{row}" for row in rows]}
+    write_csv(path := tmp_path / "a.csv", columns | {"label": np.take(CLASSES, rows)})
+    assert match_labels(FeatureSet(X, ITEMS, None), path) == CLASSES
+
+
+def test_names_that_mostly_repeat_never_give_way_to_order(tmp_path):
+    write_csv(path := tmp_path / "a.csv", {"img": ["p1", "p0"] * 12, "label": ["b", "a"] * 12})
+    data = FeatureSet(X, ITEMS, None)
+    with pytest.raises(ValueError, match=r"'img' repeats, but has names.*--item-column"):
+        match_labels(data, path)
+    assert match_labels(data, path, item_column="img") == ["a", "b", *[None] * 22]

@@ -159,7 +159,8 @@ class LabelFile:
     """`items` is None if the labels go by order, and a label is None where it is blank.
 
     `new_classes` are the labels that the review page marked as such. `is_chosen` marks a table
-    whose items or labels a model chose, which is so no random sample.
+    whose items or labels a model chose, which is so no random sample. `other_texts` are the
+    columns of text that have no role.
     """
 
     path: Path
@@ -168,6 +169,7 @@ class LabelFile:
     reading: Reading
     new_classes: frozenset[str] = frozenset()
     is_chosen: bool = False
+    other_texts: Mapping[str, list[str]] = field(default_factory=dict)
 
 
 Data = FeatureSet | ImageFolder

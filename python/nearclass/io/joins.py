@@ -76,6 +76,13 @@ def _positions(file: LabelFile, data: Data, options: Options) -> list[int | None
             names = None  # pandas' index, which names no item
     if names:
         return _look_up(file, names, data, options.labels_folder)
+    index = ItemIndex(data.items)
+    for column, cells in file.other_texts.items():
+        if not options.by_order and any(index.find(cell)[0] for cell in set(cells)):
+            raise ValueError(
+                f"{file.path}: column {column} repeats, but has names of items in {origin(data)}: "
+                f"join by it with --item-column or, {_BY_ORDER}"
+            )
     if len(file.labels) != n_items:
         raise ValueError(
             f"{file.path} has {len(file.labels)} labels, but {origin(data)} has {n_items} items: "

@@ -111,7 +111,8 @@ def read_labels(path: Path, options: Options) -> LabelFile:
     marks = column.text if (column := table.find("new_class")) else []
     new = {str(c) for c, mark in zip(labels, marks, strict=False) if mark.lower() not in _NO}
     is_chosen = any(table.find(name) for name in headings.FROM_A_MODEL)
-    return LabelFile(path, roles.item and _paths(roles), labels, reading, frozenset(new), is_chosen)
+    items, others = roles.item and _paths(roles), {str(c): c.text for c in roles.texts()}
+    return LabelFile(path, items, labels, reading, frozenset(new), is_chosen, others)
 
 
 def _paths(roles: Roles) -> list[str]:

@@ -60,7 +60,7 @@ class Roles:
         roles._take_label_by_heading()
         roles._take_item([column for column in roles._free() if column.holds_text])
         roles._ignore_bookkeeping()
-        roles._take_label([column for column in roles._free() if column.holds_text])
+        roles._take_label(roles.texts())
         roles._take_features()
         return roles
 
@@ -79,7 +79,7 @@ class Roles:
         roles._ignore_bookkeeping()
         roles._take_label_or_flags()
         # Going by order is the last resort, so a name that is given twice is still a name.
-        names = [c for c in roles._free() if c.holds_text and c.key not in headings.REMARKS]
+        names = [c for c in roles.texts() if c.holds_files or len(set(c.text)) > len(table) / 2]
         names += [c for c in roles.ignored if c.is_date and not c.repeats]
         roles.item = roles.item or next(iter(names), None)
         return roles
@@ -110,6 +110,10 @@ class Roles:
             features, label, item, ignored, encoding, stored, self.ambiguity, self._found
         )
 
+    def texts(self) -> list[Column]:
+        """Return the columns of text that have no role, and are not headed as remarks."""
+        return [c for c in self._free() if c.holds_text and c.key not in headings.REMARKS]
+
     @property
     def _lacks_label(self) -> bool:
         return not (self.label or self.ambiguity or self._options.insists_on_label)
@@ -138,14 +142,12 @@ class Roles:
         ranks = ([c for c in headed if c.key in keys] for keys in headings.LABEL_RANKS)
         candidates = next(filter(None, ranks), [])
         if [(c.key, c.holds_numbers) for c in candidates] == [("y", True)]:  # or yellow, or luma
-            texts = (c for c in self._free() if c.holds_text and c.key not in headings.REMARKS)
-            candidates += [c for c in texts if c.repeats and not (c.is_split or c.is_date)]
+            candidates += [c for c in self.texts() if c.repeats and not (c.is_split or c.is_date)]
         self._choose_label(candidates)
         others = [column for column in headed if column is not self.label and column.key != "y"]
         self.ignored |= dict.fromkeys(others if self.label else (), "other labels")
 
     def _take_label(self, columns: list[Column]) -> None:
-        columns = [column for column in columns if column.key not in headings.REMARKS]
         repeating = [column for column in columns if column.repeats]
         self._choose_label(repeating or list(filter(self._could_be_labels, columns)))
 
@@ -160,7 +162,7 @@ class Roles:
         elif len(rest) == 1 and (self._could_be_labels(rest[0]) or len(self.table.columns) <= 2):
             self._choose_label(rest)
         elif any(column.holds_text and self._could_be_labels(column) for column in names):
-            self._take_label(names)
+            self._take_label([column for column in names if column.key not in headings.REMARKS])
 
     def _could_be_labels(self, column: Column) -> bool:
         return column.can_name and (column.repeats or len(self.table) < _FEW_ROWS)
