@@ -1,7 +1,7 @@
 """Reading folders, images, tables and files of arrays."""
 
-from nearclass.io.arrays.matlab import read_mat
 from nearclass.io.bag_files import open_bags, write_bags
+from nearclass.io.containers import read_mat
 from nearclass.io.data import FeatureSet
 from nearclass.io.folders import ImageFolder, list_images
 from nearclass.io.images import UnusableImageError, read_image

@@ -8,7 +8,6 @@ from typing import Any
 SAMPLE_ROWS = 200
 CELLS_JUDGED = 25
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "?"})
-PADDING = " \t\r\n\xa0\u2009\u202f\u200b\u3000\ufeff\x1a"
 
 # These patterns are read by both Python and Arrow.
 RESPELLINGS = {"^(true|yes)$": "1", "^(false|no)$": "0", "[−–]": "-", "[\xa0\u202f\u2009’']": " "}
@@ -35,10 +34,6 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.match(cell))
 
 
-def is_vector(cell: str) -> bool:
-    return bool(_VECTOR.match(cell)) and not is_number(cell)
-
-
 def counts_up(cells: list[str]) -> bool:
     return bool(cells) and any(cells == [str(s + n) for n in range(len(cells))] for s in (0, 1))
 
@@ -47,6 +42,12 @@ def mostly(test: Callable[[str], Any], cells: list[str]) -> bool:
     """Say whether most of the first cells that are filled in pass the test."""
     given = [cell for cell in cells if cell.lower() not in MISSING][:CELLS_JUDGED]
     return sum(map(bool, map(test, given))) * 2 > len(given)
+
+
+def cell_kind(cells: list[str]) -> str:
+    """Say whether cells are mostly "numbers", "vectors", "files" or other "text"."""
+    tests: Any = {"numbers": is_number, "vectors": _VECTOR.match, "files": is_file_name}
+    return next((kind for kind, test in tests.items() if mostly(test, cells)), "text")
 
 
 def as_labels(cells: list[str]) -> list[Any]:

@@ -1,6 +1,7 @@
 """The readers' options, and what they return."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -80,9 +81,7 @@ class Options:
 
     def without_positions(self, among: Iterable[str | None] | None = None) -> "Options":
         """Forget the columns that go by number, as those are another file's."""
-        gone = {
-            name for name in (self.names if among is None else among) if is_position(name or "")
-        }
+        gone = set(filter(is_position, self.names if among is None else filter(None, among)))
         return replace(
             self,
             label_column=None if self.label_column in gone else self.label_column,
@@ -122,7 +121,7 @@ class Reading:
 
     def __str__(self) -> str:
         parts = {"features in": self.features, "labels in": self.label, "items in": self.item}
-        parts["left out"] = listed(self.ignored)
+        parts["left out"] = _listed(self.ignored)
         parts["text in"] = "Windows-1252 (see --encoding)" if self.encoding == "cp1252" else None
         return "; ".join(f"{role} {where}" for role, where in parts.items() if where)
 
@@ -188,27 +187,25 @@ def root_of(data: Data) -> Path:
 
 def select_items(data: Data, positions: list[int]) -> Data:
     """Return the data with only these items."""
-
-    def some(values: Any) -> list[Any]:
-        return [values[position] for position in positions]
-
-    if isinstance(data, ImageFolder):
-        return replace(data, paths=some(data.paths), items=some(data.items))
-    features = some(data.features) if isinstance(data.features, list) else data.features[positions]
-    return replace(
-        data,
-        features=features,
-        items=some(data.items),
-        labels=data.labels and some(data.labels),
-        paths=data.paths and some(data.paths),
-        digests=data.digests and some(data.digests),
-    )
+    kept: dict[str, Any] = {}
+    for name in ("features", "items", "labels", "paths", "digests"):
+        if (values := vars(data).get(name)) is not None:
+            is_list = isinstance(values, (list, tuple))
+            kept[name] = [values[n] for n in positions] if is_list else values[positions]
+    return replace(data, **kept)
 
 
 def positions(n_items: int) -> list[str]:
     return [str(position + 1) for position in range(n_items)]
 
 
-def listed(reasons: Mapping[str, str]) -> str:
+def warn_of_left_out(data: FeatureSet) -> None:
+    """Ids, dates and splits are plainly no features, so they draw no warning."""
+    surprising = NO_NUMBERS, NO_FEATURE
+    if left := {c: why for c, why in data.reading.ignored.items() if why in surprising}:
+        warnings.warn(f"{data.path}: these columns are left out: {_listed(left)}", stacklevel=3)
+
+
+def _listed(reasons: Mapping[str, str]) -> str:
     shown = [f"{name} ({reason})" for name, reason in reasons.items()]
     return ", ".join(shown[:10]) + (f" and {len(shown) - 10} more" if len(shown) > 10 else "")

@@ -52,7 +52,7 @@ class Allowance:
         check_size(self._path, self._taken, MAX_ARRAY_BYTES, what)
 
 
-def check_zip(path: Path, ceiling: int) -> None:
+def check_zip(path: Path, ceiling: int = MAX_ARRAY_BYTES) -> None:
     with ZipFile(path) as archive:
         check_size(path, sum(member.file_size for member in archive.infolist()), ceiling)
 
@@ -73,6 +73,7 @@ def check_regular(path: Path) -> None:
 @contextmanager
 def parsing(path: Path, kind: str) -> Iterator[None]:
     """Name the file in whatever a library raises on reading it, which can be of any type."""
+    check_regular(path)
     try:
         yield
     except (RefusalError, MissingExtraError, NoRoomError, PermissionError, FileNotFoundError):

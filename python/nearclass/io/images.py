@@ -167,11 +167,8 @@ def _as_shown(image: "Image", orientation: Any) -> "Image":
     image = image if image.mode == own_mode else image.convert(own_mode)
     if profile:
         with suppress(Exception):  # viewers ignore a damaged or unsuitable colour profile
-            standard = ImageCms.createProfile("sRGB")
-            converted = ImageCms.profileToProfile(
-                image, io.BytesIO(profile), standard, outputMode="RGB"
-            )
-            image = converted or image
+            own, standard = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, own, standard, outputMode="RGB") or image
     image = image if image.mode == "RGB" else image.convert("RGB")
     if alpha:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)

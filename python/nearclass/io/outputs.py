@@ -47,11 +47,8 @@ def atomic_write(
         return
     target = Path(path).resolve()  # write through a link, not over it
     with draft_of(target, shown_as=path) as draft:
-        if target.exists() and not private:
-            opened = create_like(draft, target.stat())
-        else:
-            opened = _create(draft, 0o600 if private else 0o666)
-        with opened as file:
+        keeps_mode, mode = target.exists() and not private, 0o600 if private else 0o666
+        with create_like(draft, target.stat()) if keeps_mode else _create(draft, mode) as file:
             yield file
             file.flush()
             if durable:

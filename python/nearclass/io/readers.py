@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -15,22 +14,12 @@ import numpy as np
 from nearclass._checks import Floats, some_of
 from nearclass.core.labels import is_missing
 from nearclass.io import arrays, headings
-from nearclass.io.cells import PADDING, as_labels
-from nearclass.io.data import (
-    NO_FEATURE,
-    NO_NUMBERS,
-    FeatureSet,
-    LabelFile,
-    Options,
-    Reading,
-    listed,
-    positions,
-)
+from nearclass.io.cells import as_labels
+from nearclass.io.data import FeatureSet, LabelFile, Options, Reading, positions, warn_of_left_out
 from nearclass.io.folders import list_images
 from nearclass.io.names import loose
 from nearclass.io.outputs import AnyPath, unescaped
-from nearclass.io.rows import format_of, open_rows
-from nearclass.io.text import TextFile
+from nearclass.io.rows import PADDING, TextFile, format_of, open_rows
 
 _SPARE_ROWS = 6  # beyond one a class. With fewer, a feature can follow the labels by chance
 _STRUCTURED = re.compile(r"\{|\[['\"{]|.*(\{$| = )")  # the lines of JSON and of settings
@@ -92,13 +81,6 @@ def features_in(path: Path, options: Options) -> FeatureSet:
     if arrays.is_svmlight(path):
         return arrays.read_svmlight(path, options)
     return _container(path).read_features(path, options)
-
-
-def warn_of_left_out(data: FeatureSet) -> None:
-    """Ids, dates and splits are plainly no features, so they draw no warning."""
-    surprising = NO_NUMBERS, NO_FEATURE
-    if left := {c: why for c, why in data.reading.ignored.items() if why in surprising}:
-        warnings.warn(f"{data.path}: these columns are left out: {listed(left)}", stacklevel=3)
 
 
 def check_leaks(data: FeatureSet, labels: list[Any] | None, options: Options) -> None:
@@ -197,10 +179,12 @@ def attributes_in(
     path: Path, options: Options, numbered: bool, labels: Collection[Any] = ()
 ) -> dict[Any, Floats]:
     """`labels` may show whether numbered rows count from 0 or from 1."""
-    names, values = _container(path).read_attributes(path, options, numbered)
+    warn_of_left_out(data := _container(path).read_attributes(path, options, numbered))
+    names, values = data.labels, data.features
     if names is None:
-        first = _first_class(path, len(values), set(labels), options)
-        names = range(first, first + len(values))
+        first = options.count_from
+        first = _first_class(path, len(values), set(labels)) if first is None else first
+        names = list(range(first, first + len(values)))
     rows = defaultdict(list)
     for name, row in zip(names, values.astype(np.float64), strict=True):
         rows[name].append(row)
@@ -209,9 +193,7 @@ def attributes_in(
     return {name: np.array(some if len(some) > 1 else some[0]) for name, some in rows.items()}
 
 
-def _first_class(path: Path, n_rows: int, labels: set[Any], options: Options) -> int:
-    if options.count_from is not None:
-        return options.count_from
+def _first_class(path: Path, n_rows: int, labels: set[Any]) -> int:
     if (0 in labels) != (n_rows in labels):
         return int(n_rows in labels)
     is_matlab = path.suffix.lower() == ".mat"

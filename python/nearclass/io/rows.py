@@ -1,23 +1,35 @@
-"""Delimited text and workbooks as rows of cells, whose header is still to be found."""
+"""Text as lines, and delimited text and workbooks as rows whose header is still to be found."""
 
+import bz2
 import csv
+import gzip
+import io
+import lzma
 import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from nearclass._checks import some_of
 from nearclass.io import guards
-from nearclass.io.cells import PADDING, SAMPLE_ROWS, is_number
+from nearclass.io.cells import SAMPLE_ROWS, is_number
 from nearclass.io.guards import RefusalError
-from nearclass.io.text import TextFile, plain_suffix
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
+PADDING = " \t\r\n\xa0\u2009\u202f\u200b\u3000\ufeff\x1a"
+
+_UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_BLOCK_BYTES = 1 << 16
+# A few labels among numbers are too little to tell one code page from another.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# Windows-1252 decodes nearly anything. Its languages have no words that are all accents.
+_NOT_WESTERN = re.compile(r"[ÂÃ][¡-¿]|[^\0-\xa0]{3}|(?<![a-zA-Z])[^\0-\xa0]{2}(?![a-zA-Z])|\ufffd")
 _NO_TABLES = {
     ".zip": "is an archive: unpack it first",
     ".yaml": "is YAML: give a table, or a name on each line of a text file",
@@ -27,6 +39,74 @@ _NO_TABLES = {
 _STARTS = {b"PAR1": ".parquet", b"PK\3\4": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls", b"<?xm": ".xml"}
 _SYNONYMS = {".yml": ".yaml", ".jsonl": ".json", ".ndjson": ".json"}
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+def plain_suffix(path: Path) -> str:
+    """Return a file's suffix, in lower case and before any that says it is compressed."""
+    return (Path(path.stem) if path.suffix.lower() in _UNPACKERS else path).suffix.lower()
+
+
+def open_unpacked(path: Path) -> IO[bytes]:
+    return _UNPACKERS.get(path.suffix.lower(), open)(path, "rb")
+
+
+class TextFile:
+    """Opening one checks its size, and settles its `encoding`."""
+
+    def __init__(self, path: Path, encoding: str | None, limit: int = guards.MAX_TEXT_BYTES):
+        self.path = path
+        guards.check_size(path, path.stat().st_size, limit)
+        sample = self._survey(limit)
+        self.encoding = encoding or _encoding_of(sample, path)
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise ValueError(f"--encoding {encoding}: no such encoding; try one like gbk") from None
+
+    def lines(self, longest: int = guards.MAX_LINE_BYTES) -> Generator[str, None, None]:
+        """Yield each line with its ending."""
+        with io.TextIOWrapper(open_unpacked(self.path), self.encoding, newline="") as text:
+            try:
+                for number, line in enumerate(iter(partial(text.readline, longest), ""), start=1):
+                    if len(line) == longest:
+                        raise RefusalError(
+                            f"{self.path} is too large: line {number} is past the limit of "
+                            f"{longest:,} characters"
+                        )
+                    if "\0" in line:
+                        raise UnicodeError
+                    yield line.removeprefix("\ufeff")
+            except UnicodeError:
+                raise RefusalError(
+                    f"{self.path} is damaged, or is not text in {self.encoding}: "
+                    "if it is text, name its encoding with --encoding"
+                ) from None
+
+    def _survey(self, limit: int) -> bytes:
+        """Measure the text without keeping it. Return the first block that is not plain ASCII."""
+        first, telling, n_bytes, n_lines = b"", b"", 0, 0
+        with guards.parsing(self.path, "a compressed file"), open_unpacked(self.path) as file:
+            while block := file.read(_BLOCK_BYTES) + file.readline(_BLOCK_BYTES):
+                first = first or block
+                telling = telling or (b"" if block.isascii() else block)
+                n_bytes, n_lines = n_bytes + len(block), n_lines + max(map(block.count, b"\r\n"))
+                guards.check_size(self.path, n_bytes, limit, "its text")
+                guards.check_shape(self.path, n_lines)
+        return first if b"\0" in first else telling
+
+
+def _encoding_of(sample: bytes, path: Path) -> str:
+    import chardet
+
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    if found is None:
+        raise RefusalError(f"{path} is not a table: it is not text, or needs --encoding")
+    if found == "cp1252" and (odd := _NOT_WESTERN.search(sample.decode(found, "replace"))):
+        raise RefusalError(
+            f"{path} is not UTF-8 throughout, and in Windows-1252 it would have {odd[0]!r}: "
+            "name its encoding with --encoding, such as gbk, shift_jis or cp1251"
+        )
+    return found
 
 
 class Rows(NamedTuple):
@@ -68,8 +148,7 @@ def open_rows(path: Path, encoding: str | None) -> Rows:
         sheet = _only_sheet(path)
         return Rows(path, lambda: (row for row in sheet.items()))
     file = TextFile(path, encoding)
-    with closing(file.lines()) as lines:
-        sample = list(islice(filter(str.strip, lines), SAMPLE_ROWS))
+    sample = list(islice(filter(str.strip, file.lines()), SAMPLE_ROWS))
     hint = sample and _EXCEL_HINT.fullmatch(sample[0])
     delimiter = hint[1] if hint else _delimiter("".join(sample))
     return Rows(path, lambda: _text_rows(file, delimiter), file.encoding)

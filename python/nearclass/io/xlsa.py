@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearclass._checks import Floats, Ints, Labels, as_matrix, as_real_array, some_of
-from nearclass.io.arrays.matlab import read_mat
+from nearclass.io.containers import read_mat
 from nearclass.io.outputs import AnyPath
 
 _SPLIT_FILE = "att_splits.mat"
@@ -78,8 +78,6 @@ class _MatFile:
     """The first of some files that is there, with errors that name it and the variable."""
 
     def __init__(self, folder: AnyPath, *names: str) -> None:
-        if not Path(folder).is_dir():
-            raise FileNotFoundError(f"{folder} is not a folder")
         present = {path.name.lower(): path for path in Path(folder).iterdir()}
         if not (found := [present[name] for name in names if name in present]):
             inside = sorted(path.parent.name for path in Path(folder).glob(f"*/{_SPLIT_FILE}"))

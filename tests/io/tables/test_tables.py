@@ -145,6 +145,12 @@ def test_classes_go_by_number_where_the_labels_do(saved):
     assert list(read_attributes(path, numbered=True)) == [4, 9]
 
 
+def test_numbers_that_lose_to_a_vector_of_attributes_are_named(saved):
+    path = saved('class,legs,att\ncat,4,"[1, 0.5]"\neel,0,"[0, 2]"\n')
+    with pytest.warns(UserWarning, match="left out: 'legs' .not among the features"):
+        assert read_attributes(path)["eel"].tolist() == [0, 2]
+
+
 def test_what_is_left_out_is_said(saved):
     with pytest.warns(UserWarning, match="left out: 'notes'"):
         assert read_attributes(saved("class,a,notes\ncat,1,seen\neel,2,\n"))["eel"].tolist() == [2]

@@ -12,33 +12,27 @@ import pyarrow as pa
 
 from nearclass._checks import Floats, some_of
 from nearclass.io import headings
-from nearclass.io.cells import as_labels
-from nearclass.io.data import (
-    AS_ASKED,
-    NO_NUMBERS,
-    FeatureSet,
-    LabelFile,
-    Options,
-    listed,
-    positions,
-)
+from nearclass.io.cells import as_labels, is_number
+from nearclass.io.data import AS_ASKED, FeatureSet, LabelFile, Options, positions
 from nearclass.io.folders import IMAGE_SUFFIXES, is_unlabelled
 from nearclass.io.rows import Rows, format_of, open_rows
 from nearclass.io.tables import grid, records
-from nearclass.io.tables.column import Column
 from nearclass.io.tables.roles import Roles
-from nearclass.io.tables.table import Table, without_totals
+from nearclass.io.tables.table import Column, Table, rough_values
 
 _RECORDS = {".parquet": records.read_parquet, ".json": records.read_json, ".xml": records.read_cvat}
 _PATH_AND_LABEL = re.compile(r"(.+?\.[a-zA-Z]\w{1,3})\s+(.+)")
 _NAME_AND_LABEL = re.compile(r"(\S*\d\S*)\s+(.+)")
 _NO = ("", "0", "no", "false")
+_TOTAL = r"(grand |sub)?totals?"
+_SUMMARY = rf"({_TOTAL}|sum|mean|average|avg|median|min|max|count|sd|std|st\.? ?dev)\.?:?"
+_COLUMNS_SUMMED = 20
 
 
 def open_table(path: Path, options: Options) -> Table:
     if read := _RECORDS.get(format_of(path)):
-        return without_totals(read(path, options))
-    return without_totals(grid.table_of(open_rows(path, options.encoding), options))
+        return _without_totals(read(path, options))
+    return _without_totals(grid.table_of(open_rows(path, options.encoding), options))
 
 
 def read_features(path: Path, options: Options) -> FeatureSet:
@@ -57,8 +51,8 @@ def read_features(path: Path, options: Options) -> FeatureSet:
     return FeatureSet(features, items, labels, columns, path, reading=roles.reading(where))
 
 
-def read_attributes(path: Path, options: Options, numbered: bool) -> tuple[Any, Floats]:
-    """Return each row's class, or None if they go by number, and the rows."""
+def read_attributes(path: Path, options: Options, numbered: bool) -> FeatureSet:
+    """Each row's label is its class. There are none if the classes go by number."""
     table = open_table(path, options)
     roles = Roles.of_attributes(table, options, numbered)
     if not (roles.label or numbered):
@@ -66,9 +60,8 @@ def read_attributes(path: Path, options: Options, numbered: bool) -> tuple[Any, 
             f"{path} needs a column named 'class', with the class of each row; see --label-column"
         )
     values = table.numbers(roles.features)
-    if left := {str(c): why for c, why in roles.ignored.items() if why == NO_NUMBERS}:
-        warnings.warn(f"{path}: these columns are left out: {listed(left)}", stacklevel=4)
-    return roles.label and as_labels(table.filled(roles.label)), values
+    classes = roles.label and as_labels(table.filled(roles.label))
+    return FeatureSet(values, positions(len(table)), classes, path=path, reading=roles.reading())
 
 
 def read_descriptions(rows: Rows) -> list[list[str]]:
@@ -160,3 +153,51 @@ def _one_hot(table: Table, columns: list[Column]) -> list[Any]:
     classes = as_labels([re.sub(r"(?i)^(label|class)_", "", column.heading) for column in columns])
     classes = [None if is_unlabelled(name) else name for name in classes]
     return [classes[int(np.argmax(row))] if row.any() else None for row in flags]
+
+
+def _without_totals(table: Table) -> Table:
+    """Leave out the last rows, and name them, if they sum up the others."""
+    if len(table) < 3 or len(table.columns) < 2:
+        return table
+    n_items = len(table)
+    while n_items > 2 and re.fullmatch(_SUMMARY, _row_name(table, n_items - 1) or ""):
+        n_items -= 1
+    rows = range(min(n_items, len(table) - 1), len(table))
+    if not any(_sums_up(table, row, rows.start, n_items < len(table)) for row in rows):
+        return table
+    for line in table.lines[rows]:
+        message = f"line {line} is a total or a mean, so it is left out"
+        warnings.warn(f"{table.path}: {message}", stacklevel=5)
+    columns = [Column(c.position, c.heading, c.cells[: rows.start]) for c in table.columns]
+    return replace(table, columns=columns, lines=table.lines[: rows.start])
+
+
+def _row_name(table: Table, row: int) -> str | None:
+    """Return a row's words, or None if another row has one of them too."""
+    cells = {c: c.cells[row].as_py() for c in table.columns if c.is_written and not c.holds_vectors}
+    words = {column: cell for column, cell in cells.items() if cell and not is_number(cell)}
+    if any(column.text.count(word) > 1 for column, word in words.items()):
+        return None
+    return " ".join(words.values()).lower()
+
+
+def _sums_up(table: Table, row: int, n_items: int, is_named: bool) -> bool:
+    """Any name might be a class, `Total` too, so the row's numbers decide."""
+    name = _row_name(table, row)
+    if name is None or not (name or any(column.holds_text for column in table.columns)):
+        return False
+    numeric = [column.cells for column in table.columns if column.holds_numbers][:_COLUMNS_SUMMED]
+    filled = [(v[:n_items], v[row]) for v in map(rough_values, numeric) if np.isfinite(v[row])]
+    matches = [
+        np.isclose(value, above.sum(), 1e-3, 0) or (is_named and _is_mean(value, above))
+        for above, value in filled
+        if np.count_nonzero(above) > 2 - is_named  # or else a class could match by chance
+    ]
+    is_bare = not filled and bool(re.match(_TOTAL, name)) and is_named
+    return is_bare or sum(matches) > max(len(matches) / 2, not is_named)
+
+
+def _is_mean(value: float, above: Floats) -> bool:
+    """It may be rounded, but not to a whole number."""
+    means = [above.mean().round(n_decimals) for n_decimals in range(1, 7)]
+    return bool(np.ptp(above) > 0 and np.isclose(value, means).any())

@@ -13,22 +13,11 @@ import pyarrow.compute as pc
 
 from nearclass._checks import Floats
 from nearclass.io import headings
-from nearclass.io.cells import (
-    CELLS_JUDGED,
-    MISSING,
-    PADDING,
-    SAMPLE_ROWS,
-    counts_up,
-    is_file_name,
-    is_number,
-    is_vector,
-    mostly,
-)
+from nearclass.io.cells import CELLS_JUDGED, MISSING, SAMPLE_ROWS, cell_kind, counts_up, is_number
 from nearclass.io.data import Options
 from nearclass.io.names import loose
-from nearclass.io.rows import Row, Rows, trimmed
-from nearclass.io.tables.column import Column, rough_values
-from nearclass.io.tables.table import Table, gathered
+from nearclass.io.rows import PADDING, Row, Rows, trimmed
+from nearclass.io.tables.table import Column, Table, gathered, rough_values
 
 _CELLS_AT_ONCE = 1 << 19
 _MOST_TITLE_ROWS = 20
@@ -49,6 +38,7 @@ def table_of(rows: Rows, options: Options) -> Table:
 
     def batches(body: Iterator[Row]) -> Iterator[Any]:
         while part := dict(islice(body, max(_CELLS_AT_ONCE // width, SAMPLE_ROWS))):
+            # A few calls on all the cells are faster than one for each cell or column.
             cells = pa.array([cell for row in part.values() for cell in row], pa.string())
             cells = pc.utf8_trim(cells, PADDING)
             kept = np.flatnonzero(pc.binary_length(cells).to_numpy().reshape(-1, width).any(axis=1))
@@ -91,12 +81,9 @@ class _FirstRows:
         lengths = Counter(map(len, self._body))
         self.width = max(lengths, key=lambda length: (lengths[length], length))
         self._n_filled = max(sum(map(bool, cells)) for cells in self._body)
-        self._tests: dict[int, Any] = {}  # for each column that holds numbers, vectors or files
-        for position in range(self.width):
-            cells = _column(self._body[:CELLS_JUDGED], position)
-            passed = (test for test in (is_number, is_vector, is_file_name) if mostly(test, cells))
-            self._tests |= {position: test} if (test := next(passed, None)) else {}
-        self._numeric = [position for position, test in self._tests.items() if test is is_number]
+        kinds = (cell_kind(_column(self._body[:CELLS_JUDGED], n)) for n in range(self.width))
+        self._kinds = {position: kind for position, kind in enumerate(kinds) if kind != "text"}
+        self._numeric = [position for position, kind in self._kinds.items() if kind == "numbers"]
         known = *headings.LABELS, *headings.NAMES, *headings.NUMBERS, *headings.INDEXES
         known += (*options.names, *options.roles)
         self._known = {loose(name) for name in known if not is_number(name)} - {""}
@@ -136,7 +123,7 @@ class _FirstRows:
         keys = [loose(cell.lstrip("# ")) for cell in cells]
         if "label" in keys or (self._features and self._features <= set(keys)):
             return True
-        if self._tests and not (self._has_headings(cells) or self._is_in_order(cells)):
+        if self._kinds and not (self._has_headings(cells) or self._is_in_order(cells)):
             return False
         others = [row for row in self._sample.values() if row != cells or len(cells) == 1]
         return any(
@@ -146,8 +133,8 @@ class _FirstRows:
 
     def _has_headings(self, cells: list[str]) -> bool:
         """Say whether it has words above numbers or files, or numbers the columns."""
-        above = {n: cell for n, cell in enumerate(cells) if n in self._tests}
-        words = [c for n, c in above.items() if c.lower() not in MISSING and not self._tests[n](c)]
+        above = [(cell, self._kinds[n]) for n, cell in enumerate(cells) if n in self._kinds]
+        words = [c for c, kind in above if c.lower() not in MISSING and cell_kind([c]) != kind]
         digits = [cell for cell in cells if is_number(cell)]
         digits = digits[:-1] if len(digits) > 2 and digits[-1] == "0" else digits  # a joined Series
         if len(words) * 2 > len(above):

@@ -17,9 +17,8 @@ from nearclass.io import guards
 from nearclass.io.cells import is_file_name
 from nearclass.io.data import Options
 from nearclass.io.guards import RefusalError
-from nearclass.io.tables.column import Column
-from nearclass.io.tables.table import Table, gathered
-from nearclass.io.text import TextFile, plain_suffix
+from nearclass.io.rows import TextFile, plain_suffix
+from nearclass.io.tables.table import Column, Table, gathered
 
 _VISIBLE, _DECODER = re.compile(r"\S"), json.JSONDecoder()
 

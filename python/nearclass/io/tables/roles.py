@@ -12,8 +12,7 @@ from nearclass.io import headings
 from nearclass.io.cells import counts_up, is_number
 from nearclass.io.data import AS_ASKED, NO_FEATURE, NO_NUMBERS, Options, Reading, is_position
 from nearclass.io.names import loose
-from nearclass.io.tables.column import Column, rough_values
-from nearclass.io.tables.table import Table
+from nearclass.io.tables.table import Column, Table, rough_values
 
 _FEW_ROWS = 10  # in so few, labels need not repeat, and a feature can hold 1 to n by chance
 
@@ -227,11 +226,12 @@ def _is_id(column: Column, table: Table) -> bool:
         return False
     is_long, key = len(table) >= _FEW_ROWS, column.key
     is_headed = key in (*headings.NUMBERS, *filter(None, headings.INDEXES))
+    up_to = (other for other in table.columns if other.position <= column.position)
     if (
         headings.words(column.heading)[-1:] == ["id"]
         or ((is_headed or (is_long and key.endswith("id"))) and not column.repeats)
         or key.startswith("unnamed:")
-        or column.position < (table.first_headed or 0)  # as in pandas' index
+        or (table.has_header and not any(c.heading for c in up_to))  # as in pandas' index
     ):
         return column.holds_whole_numbers
     if not all(map(str.isdecimal, column.sample)):

@@ -1,13 +1,13 @@
-"""A table's columns, their cells as numbers, and the totals that spreadsheets put below them."""
+"""A table, what its columns hold, and their cells as numbers."""
 
 import re
-import warnings
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +15,85 @@ import pyarrow.compute as pc
 
 from nearclass._checks import Floats, Ints
 from nearclass._spool import Spool, release_pages, row_blocks, spooled
-from nearclass.io.cells import is_number
+from nearclass.io import headings
+from nearclass.io.cells import NOTATIONS, RESPELLINGS, SAMPLE_ROWS, cell_kind, is_number, mostly
 from nearclass.io.data import is_position
 from nearclass.io.names import loose
-from nearclass.io.tables.column import Column, as_floats, plain_numbers, readings, rough_values
+from nearclass.io.outputs import unescaped
 
-_TOTAL = r"(grand |sub)?totals?"
-_SUMMARY = rf"({_TOTAL}|sum|mean|average|avg|median|min|max|count|sd|std|st\.? ?dev)\.?:?"
-_COLUMNS_SUMMED = 20
+_AROUND_NUMBERS = r"np\.\w+|tensor|array|\w+=[\w.':<>]+|[\[\](){}]"
+_SPLIT = re.compile(r"train(ing)?|val(id|idation)?|dev|test(ing)?|eval", re.IGNORECASE)
+_DATE = re.compile(r"\d{1,4}([-/.:])\d\d?\1\d{1,4}([ T].*)?")
+
+
+@final
+class Column:
+    """An Arrow array of text, numbers or lists, its `heading` or "", and its place from 0."""
+
+    def __init__(self, position: int, heading: str, cells: Any) -> None:
+        self.position, self.heading, self.cells = position, heading, cells
+        self.key = loose(heading)
+        self.place = str(self) if heading else f"column {self}"
+        self.is_written = pa.types.is_string(cells.type)
+        kind = "vectors" if pa.types.is_nested(cells.type) else "numbers"
+        self.sample = [] if kind == "vectors" else _as_text(cells[:SAMPLE_ROWS])
+        kind = cell_kind(self.sample) if self.is_written else kind
+        self.holds_numbers, self.holds_vectors = kind == "numbers", kind == "vectors"
+        self.holds_files = kind == "files"
+        self.holds_text = kind in ("files", "text") and any(self.sample)
+
+    def __str__(self) -> str:
+        return repr(self.heading) if self.heading else str(self.position + 1)
+
+    @cached_property
+    def holds_whole_numbers(self) -> bool:
+        if not self.holds_numbers:
+            return False
+        values = rough_values(self.cells[:SAMPLE_ROWS])
+        return not (values[np.isfinite(values)] % 1).any()
+
+    @property
+    def holds_flags(self) -> bool:
+        return self.holds_whole_numbers and bool(np.isin(rough_values(self.cells), (0, 1)).all())
+
+    @property
+    def can_name(self) -> bool:
+        return self.holds_text or self.holds_whole_numbers
+
+    @property
+    def is_split(self) -> bool:
+        if self.key in headings.SPLITS:
+            return self.can_name
+        return self.holds_text and all(map(_SPLIT.fullmatch, set(self.text) - {""}))
+
+    @property
+    def is_date(self) -> bool:
+        if self.holds_vectors or self.holds_files:
+            return False
+        is_headed = self.key in headings.DATES and not self.holds_flags  # which may be the fruit
+        return is_headed or mostly(_DATE.fullmatch, self.sample[:3])
+
+    @cached_property
+    def repeats(self) -> bool:
+        return pc.count_distinct(self.cells, "all").as_py() < len(self.cells)
+
+    @cached_property
+    def text(self) -> list[str]:
+        cells = _as_text(self.cells)
+        tidy = {cell: unicodedata.normalize("NFC", unescaped(cell)) for cell in set(cells)}
+        return [tidy[cell] for cell in cells]
+
+    @cached_property
+    def vector_width(self) -> int:
+        return int(np.median(pc.list_value_length(self.lists(slice(SAMPLE_ROWS))).fill_null(0)))
+
+    def lists(self, rows: slice) -> Any:
+        """Return some vectors as Arrow's lists, also where JSON, NumPy or torch printed them."""
+        if not self.is_written:
+            return self.cells[rows]
+        separator = ";" if ";" in self.cells[0].as_py() else ","
+        bare = pc.replace_substring_regex(self.cells[rows], f"{_AROUND_NUMBERS}|{separator}", " ")
+        return pc.utf8_split_whitespace(pc.utf8_trim_whitespace(bare))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +113,8 @@ class Table:
         return len(self.lines)
 
     @cached_property
-    def first_headed(self) -> int | None:
-        """The position of the first column that has a heading."""
-        return next((column.position for column in self.columns if column.heading), None)
-
-    @property
     def has_header(self) -> bool:
-        return self.first_headed is not None
+        return any(column.heading for column in self.columns)
 
     def find(self, name: str) -> Column | None:
         """Return the column with this heading, or else with this number, from 1 or from -1."""
@@ -98,7 +164,8 @@ class Table:
         clear, unclear = valid & ~valid[::-1], valid.all(axis=0) & (both[0] != both[1])
         mark = int(clear[1].any())
         if unclear.any():
-            has_other = np.array([_contains(column, ",."[mark]) for column in columns]).T
+            texts = (pc.cast(column.cells, pa.string()) for column in columns)
+            has_other = np.array([pc.match_substring(t, ",."[mark]).to_numpy() for t in texts]).T
             # A separator of thousands is believed only where some clear number has one.
             is_believed = (has_other & clear[mark]).any()
             ambiguous = unclear & (clear[1 - mark].any() | (has_other & ~is_believed))
@@ -152,53 +219,39 @@ def gathered(batches: Iterable[Any], schema: Any, on_disk: bool) -> Any:
     return pa.Table.from_batches(stored, schema)
 
 
-def _contains(column: Column, mark: str) -> Any:
-    return pc.match_substring(pc.cast(column.cells, pa.string()), mark).fill_null(False).to_numpy()
+def as_floats(cells: Any) -> Floats:
+    return pc.cast(cells, pa.float64(), safe=False).to_numpy()
 
 
-def without_totals(table: Table) -> Table:
-    """Leave out the last rows, and name them, if they sum up the others."""
-    if len(table) < 3 or len(table.columns) < 2:
-        return table
-    n_items = len(table)
-    while n_items > 2 and re.fullmatch(_SUMMARY, _row_name(table, n_items - 1) or ""):
-        n_items -= 1
-    rows = range(min(n_items, len(table) - 1), len(table))
-    if not any(_sums_up(table, row, rows.start, n_items < len(table)) for row in rows):
-        return table
-    for line in table.lines[rows]:
-        message = f"line {line} is a total or a mean, so it is left out"
-        warnings.warn(f"{table.path}: {message}", stacklevel=5)
-    columns = [replace(column, cells=column.cells[: rows.start]) for column in table.columns]
-    return replace(table, columns=columns, lines=table.lines[: rows.start])
+def plain_numbers(cells: Any) -> Floats | None:
+    """Return cells that are all written as a program writes numbers, or else None."""
+    with suppress(pa.ArrowInvalid):
+        return as_floats(cells)
+    return None
 
 
-def _row_name(table: Table, row: int) -> str | None:
-    """Return a row's words, or None if another row has one of them too."""
-    cells = {c: c.cells[row].as_py() for c in table.columns if c.is_written and not c.holds_vectors}
-    words = {column: cell for column, cell in cells.items() if cell and not is_number(cell)}
-    if any(column.text.count(word) > 1 for column, word in words.items()):
-        return None
-    return " ".join(words.values()).lower()
+def readings(cells: Any) -> Floats:
+    """Return the values with a decimal point and with a decimal comma, as two rows; else NaN."""
+    if not pa.types.is_string(cells.type):
+        return np.array([as_floats(cells)] * 2)
+    cells = pc.ascii_lower(cells)
+    if pc.any(pc.match_substring_regex(cells, "|".join(RESPELLINGS))).as_py():
+        for pattern, plain in RESPELLINGS.items():
+            cells = pc.replace_substring_regex(cells, pattern, plain)
+    both, present = [], {c for c in "., %" if pc.any(pc.match_substring(cells, c)).as_py()}
+    for mark, other in (".,", ",."):
+        digits = pc.if_else(pc.match_substring_regex(cells, NOTATIONS[mark]), cells, None)
+        for old, new in ((other, ""), (" ", ""), ("%", ""), (mark, ".")):
+            digits = pc.replace_substring(digits, old, new) if old in present else digits
+        both.append(pc.cast(digits, pa.float64()).to_numpy())
+    return np.array(both) / np.where(pc.ends_with(cells, "%").to_numpy(), 100, 1)
 
 
-def _sums_up(table: Table, row: int, n_items: int, is_named: bool) -> bool:
-    """Any name might be a class, `Total` too, so the row's numbers decide."""
-    name = _row_name(table, row)
-    if name is None or not (name or any(column.holds_text for column in table.columns)):
-        return False
-    numeric = [column.cells for column in table.columns if column.holds_numbers][:_COLUMNS_SUMMED]
-    filled = [(v[:n_items], v[row]) for v in map(rough_values, numeric) if np.isfinite(v[row])]
-    matches = [
-        np.isclose(value, above.sum(), 1e-3, 0) or (is_named and _is_mean(value, above))
-        for above, value in filled
-        if np.count_nonzero(above) > 2 - is_named  # or else a class could match by chance
-    ]
-    is_bare = not filled and bool(re.match(_TOTAL, name)) and is_named
-    return is_bare or sum(matches) > max(len(matches) / 2, not is_named)
+def rough_values(cells: Any) -> Floats:
+    """Return a value for each cell, or NaN, for judging a column. 1,234 is taken as 1.234."""
+    values = plain_numbers(cells)
+    return np.fmin.reduce(readings(cells)) if values is None else values
 
 
-def _is_mean(value: float, above: Floats) -> bool:
-    """It may be rounded, but not to a whole number."""
-    means = [above.mean().round(n_decimals) for n_decimals in range(1, 7)]
-    return bool(np.ptp(above) > 0 and np.isclose(value, means).any())
+def _as_text(cells: Any) -> list[str]:
+    return ["" if cell is None or cell != cell else str(cell) for cell in cells.to_pylist()]

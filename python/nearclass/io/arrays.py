@@ -8,13 +8,120 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, check_finite
+from nearclass._checks import check_finite, some_of
 from nearclass.io import guards, headings
-from nearclass.io.arrays.array_file import CONTAINERS, ArrayFile, plain
-from nearclass.io.data import FeatureSet, LabelFile, Options, Reading, positions
-from nearclass.io.text import TextFile, open_unpacked, plain_suffix
+from nearclass.io.containers import CONTAINERS, Stored
+from nearclass.io.data import FeatureSet, LabelFile, Options, Reading, is_position, positions
+from nearclass.io.rows import TextFile, open_unpacked, plain_suffix
 
+_FEATURE_WORD = re.compile(
+    rf"(.*[^a-z]|train|test|)({'|'.join(sorted(headings.FEATURES, key=len)[::-1])})(.*)"
+)
 _SVMLIGHT_LINE = re.compile(rb"^[-+.\d]+( +qid:\d+)?([ \t]+\d+:[-+.\de]+){2}", re.MULTILINE)
+
+
+class ArrayFile:
+    """A file's arrays by name. Only those that are asked for are loaded.
+
+    The options must name arrays that it has or, if it `has_columns`, columns by their numbers.
+    """
+
+    def __init__(self, path: Path, options: Options, has_columns: bool = False) -> None:
+        self.path, self.options, self.is_matlab = path, options, path.suffix.lower() == ".mat"
+        self._kind, listing = CONTAINERS[path.suffix.lower()]
+        with guards.parsing(path, self._kind):
+            self.stored: dict[str, Stored] = listing(path)
+        self._shown = [f"{name} {array.shape}".strip() for name, array in self.stored.items()]
+        named = [name for name in options.names if self.find(name) is not None]
+        others = (name for name in dict.fromkeys(options.names) if name not in named)
+        self.numbered = list(filter(is_position, others)) if has_columns else []
+        self.found = (*named, *self.numbered)
+        options.check_found(self.found, path, self._shown)
+
+    def load(self, name: str) -> Any:
+        stored, path = self.stored[name], self.path
+        if not self.is_matlab:  # whose objects are cells, and whose sizes show only on reading
+            if stored.dtype.hasobject:
+                raise guards.RefusalError(
+                    f"{path} holds pickled objects, which are not safe to read: "
+                    "save text with .astype(str)"
+                )
+            n_bytes = 0 if path.suffix.lower() == ".npy" else stored.size * stored.dtype.itemsize
+            guards.check_size(path, n_bytes, what=f"an array of shape {stored.shape}")
+        is_large = self.options.on_disk and stored.is_numeric and len(stored.shape) > 1
+        with guards.parsing(path, self._kind):
+            return np.asanyarray(((is_large and stored.load_on_disk) or stored.load)())
+
+    def find(self, name: str | None) -> str | None:
+        """Return the array of this name, in any letter case, and in any group if it is unique."""
+        if name is None or name in self.stored:
+            return name
+        wanted = f"/{name.lower().strip('/')}"
+        found = [own for own in self.stored if f"/{own.lower()}".endswith(wanted)]
+        return found[0] if len(found) == 1 else None
+
+    def matrix(self, usual: tuple[str, ...]) -> str:
+        """Return the array that was asked for, else one with a usual name, else the only matrix."""
+        if (asked := self.find(self.options.array)) is not None:
+            return asked
+        taken = {self.find(name) for name in (*self.options.names, *headings.LABEL_ARRAYS)}
+        kinds = "biufO" if self.is_matlab else "biuf"  # numbers, and cells
+        filled = {name: a for name, a in self.stored.items() if a.size and len(a.shape) > 1}
+        matrices = [name for name, array in filled.items() if array.dtype.kind in kinds]
+        named = [name for name in map(self.find, usual) if name in matrices]
+        wide = [name for name in matrices if not (self.stored[name].is_vector or name in taken)]
+        if len(choices := named[:1] or wide or matrices[: len(self.stored) == 1]) == 1:
+            return str(choices[0])
+        held = f"{some_of(self._shown)}: name it with --array"
+        held = held if self.stored else "none, or only inside a struct: save it by itself"
+        raise ValueError(f"{self.path} needs one matrix of numbers, but holds {held}")
+
+    def companion(self, matrix: str, usual: tuple[str, ...]) -> str | None:
+        """Return the array with a usual name that belongs to `matrix`, as `Y_src` to `X_src`."""
+        group = matrix[: matrix.rfind("/") + 1]
+        by_name = {name.lower(): name for name in self.stored if name != matrix}
+        names = [group.lower() + word for word in usual]
+        if part := _FEATURE_WORD.fullmatch(matrix.lower().removeprefix(group.lower())):
+            own = [f"{group.lower()}{part[1]}{word}{part[3]}" for word in usual]
+            names = own if self.options.array else own + names
+        found = [by_name[name] for name in names if name in by_name]
+        return min(found, key=lambda name: not self.stored[name].is_vector, default=None)
+
+    def vector(self, name: str | None) -> list[Any] | None:
+        """Return a vector's values, with whole numbers as int and blanks as None."""
+        if name is None or not self.stored[name].is_vector:
+            return None
+        guards.check_shape(self.path, self.stored[name].size)
+        array = self.load(name)
+        if array.dtype == object and all(isinstance(part, np.ndarray) for part in array.flat):
+            return [_plain(value) for part in array.flat for value in part.ravel().tolist()]
+        return list(map(_plain, array.ravel().tolist())) if array.dtype.kind in "biufSU" else None
+
+    def labels(self, name: str | None, n_items: tuple[int, ...] = ()) -> list[Any] | None:
+        """Return a vector of labels, or the place of the 1 in each row of a one-hot matrix."""
+        if name is None or (stored := self.stored[name]).is_vector or not stored.is_numeric:
+            return self.vector(name)
+        flags = self.load(name)
+        is_binary = flags.ndim == 2 and np.isin(flags, (0, 1)).all()
+        for rows in (flags, flags.T) if is_binary else ():
+            if (rows.sum(axis=1) <= 1).all() and (not n_items or len(rows) in n_items):
+                return [int(row.argmax()) + self.is_matlab if row.any() else None for row in rows]
+        if self.options.label_column is None:
+            return None
+        raise ValueError(
+            f"{self.path}: {name!r} of shape {flags.shape} is neither a vector of labels nor "
+            "one-hot. Name another with --label-column"
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None if value != value else str(value)
+    return value
 
 
 def holds_arrays(path: Path) -> bool:
@@ -34,8 +141,8 @@ def read_labels(path: Path, options: Options) -> LabelFile:
     return LabelFile(path, [*map(str, items)], labels, Reading(label=where, item=repr(item_name)))
 
 
-def read_attributes(path: Path, options: Options, numbered: bool) -> tuple[Any, Floats]:
-    """Return each row's class, or None if they go by number, and the rows."""
+def read_attributes(path: Path, options: Options, numbered: bool) -> FeatureSet:
+    """Each row's label is its class. There are none if the classes go by number."""
     file = ArrayFile(path, options)
     matrix = file.load(name := file.matrix(headings.ATTRIBUTE_ARRAYS))
     if matrix.dtype.kind not in "biuf" or matrix.ndim not in (2, 3):
@@ -48,7 +155,7 @@ def read_attributes(path: Path, options: Options, numbered: bool) -> tuple[Any, 
     if names is not None and len(names) != (shape := matrix.shape)[0]:
         raise ValueError(f"{path} names {len(names)} classes for attributes of shape {shape}")
     has_names = names and not (numbered and isinstance(names[0], str))
-    return names if has_names else None, matrix
+    return FeatureSet(matrix, positions(len(matrix)), names if has_names else None)
 
 
 def read_features(path: Path, options: Options) -> FeatureSet:
@@ -120,7 +227,7 @@ def _without_columns(matrix: Any, numbers: list[str], path: Path) -> tuple[Any, 
     if matrix.ndim != 2 or max(abs(int(number)) for number in numbers) > matrix.shape[1]:
         raise ValueError(f"{path}: an array {matrix.shape} has no column {', '.join(numbers)}")
     places = {number: int(number) - (int(number) > 0) for number in numbers}
-    taken = {number: list(map(plain, matrix[:, n].tolist())) for number, n in places.items()}
+    taken = {number: list(map(_plain, matrix[:, n].tolist())) for number, n in places.items()}
     return np.delete(matrix, list(places.values()), axis=1), taken
 
 
@@ -176,7 +283,6 @@ def is_svmlight(path: Path) -> bool:
     """Its usual downloads have no suffix, or any."""
     if holds_arrays(path):
         return False
-    guards.check_regular(path)
     with guards.parsing(path, "a compressed file"), open_unpacked(path) as file:
         has_line = bool(_SVMLIGHT_LINE.search(file.read(1 << 12)))
     return has_line or plain_suffix(path) in (".svmlight", ".svm", ".libsvm")
@@ -202,6 +308,6 @@ def read_svmlight(path: Path, options: Options) -> FeatureSet:
     guards.check_size(path, 8 * n_items * stop, what="its dense matrix")
     matrix.resize(n_items, stop)
     check_finite(features := matrix[:, first:].toarray(), str(path))
-    labels, columns = list(map(plain, labels.tolist())), list(map(str, range(first, stop)))
+    labels, columns = list(map(_plain, labels.tolist())), list(map(str, range(first, stop)))
     reading = Reading(f"the indices {first} to {stop - 1:,}", "each line's first value")
     return FeatureSet(features, positions(n_items), labels, columns, path, reading=reading)
