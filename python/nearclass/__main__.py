@@ -17,7 +17,7 @@ def _import_libraries() -> None:
     gc.disable()
     try:
         import_without("sklearn.base", "pandas")  # which is of no use to it here
-        import nearclass.photos.inputs  # noqa: F401
+        import nearclass.photos.model  # noqa: F401
     finally:
         gc.freeze()
         gc.enable()

@@ -26,8 +26,8 @@ def resnet(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def photos(cli, clip, resnet, monkeypatch):
-    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_TEXT_MODEL", str(clip))
-    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_MODEL", str(resnet))
+    monkeypatch.setattr("nearclass.photos.routes.DEFAULT_TEXT_MODEL", str(clip))
+    monkeypatch.setattr("nearclass.photos.routes.DEFAULT_MODEL", str(resnet))
     write_domain(Path("photos"), 3)
 
 

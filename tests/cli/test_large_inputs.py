@@ -14,7 +14,7 @@ import nearclass as nc
 from nearclass import _spool
 from nearclass.cli import main
 from nearclass.core import statistics
-from nearclass.photos import data
+from nearclass.photos import model as parts
 from toy_images import write_domain
 
 pandas = pytest.importorskip("pandas")
@@ -52,7 +52,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(_spool, "_MOST_IN_MEMORY", 1000)
     monkeypatch.setattr(_spool, "_VALUES_PER_BLOCK", 1000)
     monkeypatch.setattr(statistics, "_ROWS_PER_CHUNK", 90)
-    monkeypatch.setattr(data, "_IMAGES_AT_ONCE", 2)
+    monkeypatch.setattr(parts, "_IMAGES_AT_ONCE", 2)
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nearclass as nc
+from nearclass.photos import routes
 from toy_names import TEXTS, toy_embeddings
 from toy_reviews import Job, misleading_texts, table
 
@@ -170,6 +171,45 @@ def test_an_audit_that_the_model_has_learnt_is_refused(job, cli):
     rows = job.audit(60)
     nc.save(nc.load("model.npz").partial_fit(job.X[rows[:20]], job.y[rows[:20]]), "model.npz")
     assert "was taught 20 of the sample's 60" in cli(BOTH[0], code=1).err
+
+
+@pytest.mark.parametrize("way", ["nc.save", "another model", "examples"])
+def test_a_few_of_the_audits_mistakes_void_it_however_they_were_taught(here, cli, monkeypatch, way):
+    """Among many other labels they pass for chance, and would leave the sample."""
+    X, y = toy_embeddings((50,) * 6)
+    y[::9] = np.roll(y, 50)[::9]  # which no model can tell by their looks
+    job = Job(X, y)
+    nc.save(model := nc.load("model.npz"), "plain.npz")
+    audited, guesses = job.audit(130), model.predict(X)
+    mistakes = [row for row in audited if guesses[row] != y[row]]
+    rows = [*mistakes, *(row for row in range(1, 300, 5) if row not in audited)]
+    write_sample({job.items[row]: y[row] for row in rows})
+    if way == "nc.save":
+        nc.save(model.partial_fit(X[rows], y[rows]), "model.npz")
+    elif way == "another model":
+        cli("update plain.npz photos.npz --labels sample.csv -o model.npz")
+    else:
+        monkeypatch.setattr(routes, "name_classifier", lambda *_: nc.NameClassifier(TEXTS))
+        names = f"--names {','.join(TEXTS)} --adapt photos.npz"
+        cli(f"fit photos.npz --labels sample.csv {names} -o model.npz")
+    for line in BOTH:
+        assert f"was taught {len(mistakes)} of the sample's 130" in cli(line, code=1).err
+    page = job.sit()
+    summary = page.call("state")["audit"]
+    assert (summary["isVoid"], summary["isDone"], "accuracy" in summary) == (True, True, False)
+    page.call("edit", teachAudit=True)
+    job.audit(60, page)
+    assert "accuracy" in page.call("state")["audit"]
+    cli(BOTH[0])
+
+
+def test_a_taught_copy_of_an_audited_item_does_not_void_the_audit(job, cli):
+    row = job.audit(60)[0]
+    job.add(job.X[[row]], job.y[[row]])
+    job.sit().answer(150, job.y[row])
+    job.audit(None)
+    assert job.taught() == {row: job.y[row]}
+    assert "at least 95%" in cli(BOTH[1]).err
 
 
 def test_a_table_serves_as_the_sample(job, cli):

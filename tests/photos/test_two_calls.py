@@ -26,8 +26,8 @@ def resnet(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def inputs(photos, clip, resnet, monkeypatch):
     monkeypatch.chdir(photos.parent)
-    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_TEXT_MODEL", str(clip))
-    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_MODEL", str(resnet))
+    monkeypatch.setattr("nearclass.photos.routes.DEFAULT_TEXT_MODEL", str(clip))
+    monkeypatch.setattr("nearclass.photos.routes.DEFAULT_MODEL", str(resnet))
     write_domain(Path("shop"), 3, seed=1)
     Path("names.txt").write_text("dots\nrings\nsquares\n")
     Path("names.csv").write_text("class,description\nx,dots\ny,rings\n")
@@ -206,6 +206,27 @@ def test_an_output_keeps_its_labels_in_python_too():
     nc.photos.fit("source.npz", adapt="target.npz", target_labels={"1": "a"}, output="model.npz")
     with pytest.raises(ValueError, match="holds 1 label that would be lost"):
         nc.photos.fit("source.npz", output="model.npz")
+
+
+def test_no_page_or_file_of_features_replaces_a_taught_model(clip):
+    model = nc.photos.fit("shop", names=PATTERNS, features=clip, output="model.npz")
+    with pytest.raises(ValueError, match="holds 9 labels that would be lost"):
+        nc.photos.review(model, "photos", "model.npz")
+    with pytest.raises(ValueError, match="holds 9 labels that would be lost"):
+        nc.photos.embed(model.extractor_, "photos", "model.npz")
+    with pytest.raises(ValueError, match="is an input"):
+        nc.photos.review(model, nc.io.list_images("photos"), "photos/a/0.png")
+
+
+def test_embed_takes_a_networks_name_and_reads_the_labels_before_it_fetches_that(clip, cli):
+    nc.photos.embed(clip, "photos", "python.npz", precision="float32", scale="each")
+    cli(f"embed photos --features {clip} --precision float32 --scale each -o command.npz")
+    with np.load("python.npz") as ours, np.load("command.npz") as theirs:
+        np.testing.assert_equal(dict(ours), dict(theirs))
+    with pytest.raises(ValueError, match="its own precision and scale"):
+        nc.photos.embed(nc.features.DeepFeatures(clip), "photos", "python.npz", scale="each")
+    Path("empty").mkdir()  # which would be refused as a network
+    assert "absent.csv" in cli("embed photos --features empty --labels absent.csv -o e.npz", 1).err
 
 
 def test_the_steps_are_logged_and_a_target_folder_is_opened_once(caplog):

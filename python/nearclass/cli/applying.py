@@ -2,11 +2,10 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from click import BadParameter, Choice, option
 
@@ -15,10 +14,8 @@ from nearclass.cli import common
 from nearclass.cli.common import COUNT, DATA, command, emit, flag, output, path, say, several
 from nearclass.core.extras import require
 
-if TYPE_CHECKING:
-    from nearclass.photos.sorting import SortResult
-
 _PLOTS = (".png", ".svg", ".pdf")
+_INPUTS = ("model", "images", "labels")
 
 _table_output = several(
     output("CSV", "the table to write (default: standard output)", required=False),
@@ -69,55 +66,11 @@ def _plot_file(text: str) -> Path:
 @_sample
 @_unknown("use DIR/_flagged for")
 @common.reading
-def sort(images: Path, output: Path, labels: Path | None, progress: bool, **options: Any) -> None:
+def sort(output: Path, **options: Any) -> None:
     """Copy each image into the folder of its class, leaving the originals as they are."""
-    from nearclass.io.data import Options
-    from nearclass.io.readers import labels_in
-    from nearclass.photos.auditing import settle
-    from nearclass.photos.data import default_workers, open_data
-    from nearclass.photos.inputs import Model
-    from nearclass.photos.predicting import Judge
-    from nearclass.photos.sorting import sort_data
-
-    model, reading = Model.load(options["model"]), Options.among(options)
-    judge = Judge(model.classifier, 1, options["flag_unknown"], options["unknown_below"])
-    data = open_data(images, model.classifier, reading)
-    file = labels_in(labels, reading) if labels else None
-    how = {"link": options["link"], "dry_run": options["dry_run"], "progress": progress}
-    with default_workers(data, model.extractor):
-        settled, proof = settle(judge, model, data, options["accuracy"], file, reading, progress)
-        outcome = sort_data(judge, model.extractor, data, output, settled, **how)
-    _report_sorting(outcome, images, output, options["dry_run"])
-    if proof:
-        say(str(proof))
-    else:
-        model.say_accuracy()
-
-
-def _report_sorting(outcome: "SortResult", images: Path, folder: Path, dry_run: bool) -> None:
-    from nearclass._checks import some_of
-
-    places = outcome.places
-    if dry_run:
+    places = photos.sort(folder=output, **options)
+    if options["dry_run"]:
         _emit_table({"item": list(places), "place": list(map(str, places.values()))}, None)
-    if outcome.ignored:
-        say(f"No images, so left out of {images}: {some_of(outcome.ignored)}")
-    if outcome.unexplained:
-        say(
-            f"These lie outside their class in {folder}, and stay, as sort has no record of "
-            f"putting them there: {some_of(outcome.unexplained)}"
-        )
-    if outcome.changed:
-        say(
-            f"You had moved these links in {folder}, or given them sidecars, but their "
-            "originals have changed. They go by the model's class, and your sidecars stay where "
-            f"they are: {some_of(outcome.changed)}"
-        )
-    sidecars = f" and {outcome.n_sidecars:,} sidecars" if outcome.n_sidecars else ""
-    say(f"{'Would sort' if dry_run else 'Sorted'} {len(places):,} images{sidecars} into {folder}:")
-    sizes = Counter(place.parent.relative_to(folder) for place in places.values())
-    for name, size in sorted(sizes.items()):
-        say(f"{size:9,}  {name}")
 
 
 @command(
@@ -129,15 +82,14 @@ def _report_sorting(outcome: "SortResult", images: Path, folder: Path, dry_run: 
 @_table_output
 @option("--plot", type=_plot_file, metavar="FILE", help=f"also draw them, as {', '.join(_PLOTS)}")
 @common.reading
-def count(output: Path | None, overwrite: bool, plot: Path | None, **options: Any) -> None:
+def count(plot: Path | None, **options: Any) -> None:
     """Write each class's count with an interval, which rests on a random sample."""
     from nearclass.io.outputs import atomic_write
-    from nearclass.photos.replacing import check_result, check_table
+    from nearclass.photos.replacing import check_result
 
-    inputs = options["model"], options["images"], options["labels"]
-    check_table(output, overwrite, *inputs)
+    output = _take_output(options)
     if plot:
-        check_result(plot, *inputs)
+        check_result(plot, *map(options.get, _INPUTS))
         require("matplotlib", "plot")
     counts = photos.count(**options)
     _emit_table(counts.table(), output)
@@ -156,18 +108,17 @@ def count(output: Path | None, overwrite: bool, plot: Path | None, **options: An
 @_unknown('answer "unknown" for')
 @_among
 @common.reading
-def predict(output: Path | None, overwrite: bool, **options: Any) -> None:
+def predict(**options: Any) -> None:
     """Write each item's label, confidence and note as CSV."""
     from nearclass.io.outputs import csv_lines
     from nearclass.photos.predicting import rows
-    from nearclass.photos.replacing import check_table
 
     def cell(column: str, value: Any) -> Any:
         if column.startswith("confidence"):
             return "" if math.isnan(value) else f"{value:.4f}"
         return "" if value is None else value
 
-    check_table(output, overwrite, options["model"], options["images"])
+    output = _take_output(options)
     with closing(rows(**options)) as table:
         header = next(table)
         emit(csv_lines(header, (list(map(cell, header, row)) for row in table)), output)
@@ -221,11 +172,9 @@ def _score_lines(scores: dict[str, Any]) -> Iterator[str]:
 @option("--seed", default=0, help="decides --random")
 @_table_output
 @common.reading
-def suggest(output: Path | None, overwrite: bool, **options: Any) -> None:
+def suggest(**options: Any) -> None:
     """List the items most worth labelling, as a table for `update --labels`."""
-    from nearclass.photos.replacing import check_table
-
-    check_table(output, overwrite, options["model"], options["images"])
+    output = _take_output(options)
     _emit_table(photos.suggest(**options), output)
 
 
@@ -238,17 +187,26 @@ def explain(model: Path, image: Path, output: Path) -> None:
     from nearclass.features import vote_picture
     from nearclass.io import UnusableImageError
     from nearclass.io.outputs import atomic_write
-    from nearclass.photos.inputs import Model
+    from nearclass.photos.model import Model
     from nearclass.photos.replacing import check_result
 
     check_result(output, model, image)
     try:
-        picture = vote_picture(Model.load(model).as_estimator(), image)
+        picture = vote_picture(Model.of(model).as_estimator(), image)
     except UnusableImageError as error:
         raise ValueError(f"{image}: {error}") from None
     with atomic_write(output) as file:
         picture.save(file, "JPEG" if output.suffix.lower() in (".jpg", ".jpeg") else "PNG")
     say(f"Wrote {output}")
+
+
+def _take_output(options: dict[str, Any]) -> Path | None:
+    """Return where the table goes, unless writing it there would lose something."""
+    from nearclass.photos.replacing import check_table
+
+    output = options.pop("output")
+    check_table(output, options.pop("overwrite"), *map(options.get, _INPUTS))
+    return output
 
 
 def _emit_table(columns: dict[str, list[Any]], path: Path | None) -> None:

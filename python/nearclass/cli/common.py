@@ -28,7 +28,7 @@ class Command(click.Command):
             ctx.fail("give either --jobs or --scheduler")
         ctx.obj()  # which is `before_running`
         from nearclass.core.parallel import workers
-        from nearclass.photos.data import may_start_workers
+        from nearclass.photos.model import may_start_workers
 
         ctx.call_on_close(partial(may_start_workers.reset, may_start_workers.set(True)))
         with workers(jobs, scheduler):

@@ -7,7 +7,7 @@ from click import BadParameter, Choice, IntRange, option
 
 from nearclass import photos
 from nearclass.cli import common
-from nearclass.cli.common import DATA, command, flag, output, path, repeated, say, several
+from nearclass.cli.common import DATA, command, flag, output, path, repeated, several
 
 
 def _method(text: str) -> str:
@@ -74,7 +74,7 @@ _target_labels = path(
     metavar="FILE_OR_LIST",
     help="the classes: a list with commas, a text file, or a table of class and description",
 )
-@repeated("--template", metavar="TEXT", help='a sentence for the names, as "an aerial photo of {}"')
+@repeated("--template", "templates", metavar="TEXT", help='for the names, as "an X-ray of {}"')
 @_model_output
 @path("--adapt", "UNLABELLED", "then adapt to these images or features")
 @path("--attributes", "TABLE", "for zero-shot: a row of numbers for every class, seen or not")
@@ -91,9 +91,9 @@ _target_labels = path(
 @_new_classes
 @_target_labels
 @common.reading
-def fit(template: tuple[str, ...], **options: Any) -> None:
+def fit(**options: Any) -> None:
     """Learn from class names or labelled items, and save a model."""
-    photos.fit(templates=template or None, **options)
+    photos.fit(**options)
 
 
 @command(
@@ -117,24 +117,9 @@ def adapt(**options: Any) -> None:
 @option("--port", type=IntRange(0, 65535), default=0, metavar="N", help="on 127.0.0.1; 0 is any")
 @output("HTML", "write one file, which needs no server and saves a table for `update`", False)
 @common.reading
-def review(model: Path, images: Path, output: Path | None, browser: bool, **options: Any) -> None:
+def review(output: Path | None, **options: Any) -> None:
     """Label items in the browser while the model learns, and audit the result."""
-    from nearclass.photos.answers import beside
-    from nearclass.photos.data import default_workers
-    from nearclass.photos.inputs import Input, Model, options_of
-    from nearclass.photos.replacing import check_result
-
-    def announce(address: str) -> None:
-        print(address, flush=True)
-        say(f"Each answer is saved at once, in {table.name} and the model. Ctrl-C stops")
-
-    check_result(output, model, images, table := beside(model, "answers.csv"))
-    loaded, own = Model.load(model), {n: options.pop(n) for n in ("audit", "port", "progress")}
-    data = Input.open(images, loaded, None, False, options_of(options)).content
-    with default_workers(data, loaded.extractor):
-        photos.review(loaded, data, output, browser=browser, say=announce, **own)
-    if output:
-        say(f"Wrote {output}: open it in a browser")
+    photos.review(path=output, **options)
 
 
 @command(
@@ -166,14 +151,6 @@ def update(**options: Any) -> None:
 @_features
 @common.labels
 @common.reading
-def embed(
-    output: Path, features: tuple[str, ...], precision: str | None, scale: Any, **options: Any
-) -> None:
+def embed(output: Path, features: tuple[str, ...], **options: Any) -> None:
     """Extract features once, into a file that every command reads."""
-    from nearclass.photos.replacing import check_result
-    from nearclass.photos.routes import extractor_for, network_files
-
-    check_result(output, options["images"], options["labels"], *network_files(features))
-    options["images"].stat()  # before a network is fetched
-    extractor = extractor_for(features, None, precision)
-    photos.embed(extractor.set_params(scale=scale) if scale else extractor, path=output, **options)
+    photos.embed(features, path=output, **options)

@@ -1,11 +1,10 @@
 from .auditing import count
 from .embedding import embed
 from .fitting import adapt, fit
-from .predicting import predict
+from .predicting import predict, suggest
 from .reviewing import review
 from .scoring import evaluate
 from .sorting import sort
-from .suggesting import suggest
 from .updating import update
 
 __all__ = [

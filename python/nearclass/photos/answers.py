@@ -1,11 +1,8 @@
 """What lies beside a model: a person's answers, and the items seen, under their fingerprints."""
 
-import hashlib
 import json
-import os
 import re
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -15,14 +12,9 @@ from typing import Any
 import numpy as np
 
 from nearclass._checks import Mask, some_of
-from nearclass._spool import release_pages
-from nearclass.core.statistics import chunks
-from nearclass.io import FeatureSet, ImageFolder
-from nearclass.io.data import Data, select_items
 from nearclass.io.names import as_read_back, loose
 from nearclass.io.outputs import any_private, csv_text, unescaped, write_text
 from nearclass.io.rows import open_rows
-from nearclass.photos.digests import digest_if_readable
 
 NO_CLASS: Any = object()  # the answer for an item that is of none of the classes
 
@@ -54,9 +46,9 @@ class Answers:
     def __init__(self, model: Path, classes: Iterable[Any]) -> None:
         self.model, self.path = model, beside(model, "answers.csv")
         self.rows = dict(_read(self.path)) if self.path.exists() else {}
-        self.set_classes(classes)
+        self._set_classes(classes)
 
-    def set_classes(self, classes: Iterable[Any]) -> None:
+    def _set_classes(self, classes: Iterable[Any]) -> None:
         self.classes = list(classes)
         self._exact = {spelt(name): name for name in self.classes}
         self._similar = {loose(text): name for text, name in self._exact.items()}
@@ -91,13 +83,6 @@ class Answers:
         found = ((row_of[key], self.class_of(answer)) for key, answer in own if key in row_of)
         return {row: name for row, name in found if name is not None}
 
-    def since_audit(self, row_of: Mapping[str, int]) -> dict[int, Any]:
-        """Return the other answers that were given after the audit's first."""
-        own = {row_of[key]: answer for key, answer in self.rows.items() if key in row_of}
-        times = [own[row].time for row in self.located(row_of, is_audit=True)]
-        taught = self.located(row_of, is_audit=False) if times else {}
-        return {row: name for row, name in taught.items() if own[row].time > min(times)}
-
     def give(self, key: str, item: str, name: Any, is_audit: bool = False) -> None:
         """Record an item's class. The audit's items stay so, or its mistakes could be taught."""
         old = self.rows.pop(key, Answer("", ""))  # so that the latest is last
@@ -113,7 +98,7 @@ class Answers:
         """Rename the answers' classes. A dropped class's items are now of no class."""
         found = {key: self.class_of(answer) for key, answer in self.rows.items()}
         n_kept = len(set(names.values()) - {None})
-        self.set_classes(classes)
+        self._set_classes(classes)
         for key, old in found.items():
             answer, new = self.rows[key], names.get(old)
             if new is not None:
@@ -187,50 +172,6 @@ def beside(model: Path, ending: str) -> Path:
 def spelt(name: Any) -> str:
     """Spell a name so that a table, and a browser, give it back as it is."""
     return as_read_back(str(name))
-
-
-def fingerprints(data: Data) -> list[str]:
-    """Name each item by its content, so that it is known again under any path.
-
-    Identical items are told apart by their order. Sorted, the names give a random order.
-    """
-    if isinstance(data, FeatureSet) and data.digests:
-        digests: Iterable[str | None] = data.digests
-    elif data.paths:
-        digests = map(digest_if_readable, data.paths)
-    else:
-        assert isinstance(data, FeatureSet)
-        digests = _row_digests(data)
-    seen, keys = Counter[str | None](), []
-    for digest in digests:
-        seen[digest] += 1
-        # With a letter first, so that no spreadsheet takes it for a number.
-        keys.append("x" + hashlib.sha256(f"{digest} {seen[digest]}".encode()).hexdigest()[:16])
-    return keys
-
-
-def fingerprints_of(part: Data, whole: Data) -> list[str]:
-    """Return those of some items, reading only the other files that could be their copies."""
-
-    def size(path: Path) -> int | None:
-        return path.stat().st_size if os.path.isfile(path) else None  # noqa: PTH113 (never raises)
-
-    if isinstance(part, ImageFolder) and isinstance(whole, ImageFolder):
-        sizes = set(map(size, part.paths))
-        alike = [n for n, path in enumerate(whole.paths) if size(path) in sizes]
-        whole = select_items(whole, alike)
-    key_of = dict(zip(whole.items, fingerprints(whole), strict=True))
-    if len(key_of) < len(whole.items):  # some share their name
-        return fingerprints(part)
-    return [key_of[item] for item in part.items]
-
-
-def _row_digests(data: FeatureSet) -> Iterator[str]:
-    order = np.argsort(data.columns, kind="stable") if data.columns else slice(None)
-    for part in chunks(len(data.features)):
-        for row in data.features[part]:
-            yield hashlib.sha256(np.asarray(row, np.float32)[order].tobytes()).hexdigest()
-        release_pages()
 
 
 def _read(path: Path) -> Iterator[tuple[str, Answer]]:

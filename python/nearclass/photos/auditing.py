@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from nearclass._checks import Ints, Mask, check_number, some_of
-from nearclass.io.data import Data, LabelFile, Options, origin, select_items
+from nearclass.io.data import Data, LabelFile, select_items
 from nearclass.io.joins import joined_labels
 from nearclass.io.names import as_old_or_new_classes, loose
-from nearclass.photos.answers import Answers, Arrivals, fingerprints
-from nearclass.photos.data import batch_of, default_workers, map_usable
-from nearclass.photos.inputs import Input, Model, options_of
-from nearclass.photos.predicting import Judge
+from nearclass.photos.answers import Answers, Arrivals
+from nearclass.photos.data import Input, options_of, say
+from nearclass.photos.model import Model
+from nearclass.photos.predicting import Judge, verdicts
 from nearclass.trust import Certificate, Counts
 from nearclass.trust.audits import Predictions, RandomSample, truths_of
-from nearclass.trust.certificates import ACCURACIES
+from nearclass.trust.certificates import ACCURACIES, least_sample
 
 LEVEL = 0.95  # of the commands' promises
 USUAL_SIZE = 60  # of an audit: without a mistake, 59 answers certify an accuracy of 95%
@@ -56,17 +56,13 @@ def count(
         level: The confidence of each interval.
     """
     model = Model.of(model)
-    source = Input.open(images, model, labels, progress, options_of(reading))
-    data, file, options = source.content, source.file, source.options
-    keys = [] if file else model.keys_of(data)
+    source = Input(images, model.classifier, labels, progress, options_of(reading))
     # Teaching passes over the audit's items, so after it they no longer stand for the unanswered
     # rest. They do still test the model as it was when the audit began.
-    row_of = {key: n for n, key in enumerate(keys)}
-    later = model.answers.since_audit(row_of) if model.answers else {}
-    with default_workers(data, model.extractor):
-        earlier = _without(model, select_items(data, list(later))) if later else model
-        sample, usable, problems = _sampled(earlier, data, keys, file, options, progress, later)
-    source.report(problems)
+    later = {} if source.file else _since_audit(model, source)
+    earlier = _without(model, select_items(source.data, list(later))) if later else model
+    sample, usable, problems = _sampled(earlier, source, later)
+    model.report(source, problems)
     codes, is_sure = sample.best_codes, sample.is_known | sample.is_sampled
     rows = np.flatnonzero(np.isin(usable, list(later)))
     codes[rows] = truths_of(np.array([later[n] for n in usable[rows]], object), sample.classes)
@@ -75,33 +71,43 @@ def count(
     return Counts.of(sample, level).within(least, least + (~is_sure).sum())
 
 
-def settle(
-    judge: Judge,
-    model: Model,
-    data: Data,
-    accuracy: float | None,
-    file: LabelFile | None,
-    options: Options,
-    progress: bool,
-) -> tuple[dict[str, Any], Certificate | None]:
+def settle(model: Model, judge: Judge, source: Input, accuracy: float | None) -> dict[str, Any]:
     """Return the items that a person's answers place, or an `accuracy` flags with None."""
-    if accuracy is None and file:
+    if accuracy is None and source.file:
         raise ValueError("--labels is the sample for --accuracy: give that too")
-    keys = model.keys_of(data)
-    classes, certificate = model.unlearnt(data, keys), None
+    classes = model.unlearnt(source)
     if accuracy is not None:
         check_number(accuracy, "accuracy", *ACCURACIES)
-        sample, usable, _ = _sampled(model, data, keys, file, options, progress)
-        is_eligible = np.ones(len(data.items), dtype=bool)
+        sample, usable, _ = _sampled(model, source)
+        is_eligible = np.ones(len(source.items), dtype=bool)
         if judge.flag_unknown or judge.unknown_below:  # what they flag is no part of the promise
-            verdicts = judge.verdicts(data, model.extractor, False)
-            is_eligible[:] = [not verdict.is_unknown for verdict in verdicts]
+            found = verdicts(model, judge, source.data, False, {})
+            is_eligible[:] = [not verdict.is_flagged for verdict in found]
         certificate = Certificate.of(sample, accuracy, LEVEL, is_eligible[usable])
+        if certificate.more_answers and certificate.n_sampled < least_sample(accuracy, LEVEL):
+            warnings.warn(str(certificate), stacklevel=3)
+        else:
+            say(str(certificate))
         names, is_sampled = [*model.classes, None], sample.is_sampled
         given = zip(usable[is_sampled], sample.truths[is_sampled], strict=True)
         classes |= {position: names[code] for position, code in given}
         classes = dict.fromkeys(usable[~certificate.accepted]) | classes
-    return {data.items[position]: name for position, name in classes.items()}, certificate
+    return {source.items[position]: name for position, name in classes.items()}
+
+
+def why_void(model: Model, source: Input) -> str | None:
+    """Object if the model holds labels of the audit's items, however it came by them.
+
+    Those items would leave the sample, and if they were its mistakes, the rest would promise too
+    much. A copy of an item that has an answer outside the audit was taught without regard to it.
+    """
+    answers = model.answered(source)
+    places = model.taught_among(source.data, list(answers))
+    explained = {place for n, place in places.items() if not answers[n].is_audit}
+    if not (n_learnt := sum(place not in explained for place in places.values())):
+        return None
+    size = sum(answer.is_audit for answer in answers.values())
+    return f"the model was taught {n_learnt:,} of the sample's {size:,} items, so it is no test"
 
 
 def audit_order(keys: list[str]) -> Ints:
@@ -115,71 +121,75 @@ def answered_run(order: Iterable[int], audit: Mapping[int, Any], taught: Collect
     return np.fromiter(takewhile(audit.__contains__, untaught), np.int64)
 
 
-def _sampled(
-    model: Model,
-    data: Data,
-    keys: list[str],
-    file: LabelFile | None,
-    options: Options,
-    progress: bool,
-    untaught: Collection[int] = (),
-) -> tuple[RandomSample, Ints, dict[int, str]]:
-    """Return a sample that stands for all the usable items, those, and the others' problems.
-
-    The model lacks the answers for the items at the `untaught` positions.
-    """
-    classifier, answers = model.classifier, model.answers
-    if file is None and not (answers and answers.rows):
-        raise ValueError(_NO_SAMPLE.format(origin(data)))
-    y = _from_table(data, file, options, model.classes) if file else []
-    predict = partial(Predictions.of, classifier)
-    pieces, usable, problems = map_usable(predict, data, classifier, model.extractor, progress)
-    predictions = Predictions(*map(np.concatenate, zip(*pieces, strict=True)))
-    if file:
-        _check_draw(answers, data, file, np.array([label is not None for label in y]), usable)
-        y = [y[position] for position in usable]
-        return RandomSample.checked(classifier.classes_, predictions, y), usable, problems
-    assert answers
-    y, taught = _from_audit(answers, data, [keys[n] for n in usable], usable, untaught)
-    predictions = predictions.with_answers(taught, classifier.classes_)
-    try:
-        return RandomSample.checked(classifier.classes_, predictions, y), usable, problems
-    except ValueError as refusal:
-        remedy = 'The review page starts another sample with "Teach these, and audit anew"'
-        raise ValueError(f"{refusal}. {remedy}") from None
+def _since_audit(model: Model, source: Input) -> dict[int, Any]:
+    """Return the classes that were given outside the audit, after its first answer."""
+    answers = model.answered(source)
+    if not (model.answers and (times := [a.time for a in answers.values() if a.is_audit])):
+        return {}
+    later = {n: a for n, a in answers.items() if not a.is_audit and a.time > min(times)}
+    return {n: model.answers.class_of(answer) for n, answer in later.items()}
 
 
 def _without(model: Model, data: Data) -> Model:
     """Return a copy that has all the model's classes, but no label for these items."""
-    classifier = copy.copy(model.classifier)
-    batch = batch_of(data, classifier, model.extractor, False)
+    classifier, batch = copy.copy(model.classifier), model.extract(data)
     if hasattr(classifier, "_forget") and len(batch.usable):
         classifier._forget(batch.features)
         classifier._keep_classes(model.classes)
     return replace(model, classifier=classifier)
 
 
+def _sampled(
+    model: Model, source: Input, untaught: Collection[int] = ()
+) -> tuple[RandomSample, Ints, dict[int, str]]:
+    """Return a sample that stands for all the usable items, those, and the others' problems.
+
+    The model lacks the answers for the items at the `untaught` positions.
+    """
+    classes, answers, file = model.classifier.classes_, model.answers, source.file
+    if file is None and not (answers and answers.rows):
+        raise ValueError(_NO_SAMPLE.format(source.path))
+    y = _from_table(source, file, model.classes) if file else []
+    found = model.gather(partial(Predictions.of, model.classifier), source)
+    predictions = Predictions(*map(np.concatenate, zip(*found.features, strict=True)))
+    if file:
+        _check_draw(answers, source, file, np.array([n is not None for n in y]), found.usable)
+        y = [y[position] for position in found.usable]
+        return RandomSample.checked(classes, predictions, y), found.usable, found.problems
+    assert answers
+    y, taught = _from_audit(answers, source, found.usable, untaught)
+    if not (flaw := why_void(model, source)):
+        try:
+            sample = RandomSample.checked(classes, predictions.with_answers(taught, classes), y)
+            return sample, found.usable, found.problems
+        except ValueError as refusal:
+            flaw = str(refusal)
+    remedy = 'The review page starts another sample with "Teach these, and audit anew"'
+    raise ValueError(f"{flaw}. {remedy}")
+
+
 def _from_audit(
-    answers: Answers, data: Data, keys: list[str], usable: Ints, untaught: Collection[int]
+    answers: Answers, source: Input, usable: Ints, untaught: Collection[int]
 ) -> tuple[list[Any], dict[int, Any]]:
     """Return the sample's labels, and the other answers by their rows."""
     answers.warn_of_slips()
+    keys = [source.keys[position] for position in usable]
     row_of = {key: row for row, key in enumerate(keys)}
     audit, taught = (answers.located(row_of, is_audit) for is_audit in (True, False))
     if len(taught) == len(keys):
         return [None] * len(keys), taught
     if not audit:
-        raise ValueError(_NO_SAMPLE.format(origin(data)))
+        raise ValueError(_NO_SAMPLE.format(source.path))
     if (is_later := Arrivals.read(answers.model).are_unaudited(keys)).any():
         raise ValueError(
-            f"{is_later.sum():,} items of {origin(data)} came after the audit, which says nothing "
-            f"of them: {some_of([data.items[n] for n in usable[is_later]], 3)}. To extend it, "
+            f"{is_later.sum():,} items of {source.path} came after the audit, which says nothing "
+            f"of them: {some_of([source.items[n] for n in usable[is_later]], 3)}. To extend it, "
             f"{_AUDIT}"
         )
     later = {row: taught.pop(row) for row in list(taught) if usable[row] in untaught}
     run = answered_run(audit_order(keys).tolist(), audit | later, taught)
     if len(places := np.flatnonzero(np.isin(run, list(audit)))) == 0:
-        raise ValueError(f"the audit of {origin(data)} has no answer for its first item: {_AUDIT}")
+        raise ValueError(f"the audit of {source.path} has no answer for its first item: {_AUDIT}")
     if n_unused := len(audit) - len(places):
         message = f"the audit has a gap, so only {len(places):,} answers count"
         remedy = f"To close it, {_AUDIT}"
@@ -189,15 +199,15 @@ def _from_audit(
     return y.tolist(), taught
 
 
-def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any]) -> list[Any]:
+def _from_table(source: Input, file: LabelFile, classes: list[Any]) -> list[Any]:
     if file.is_chosen:
         raise ValueError(
             f"{file.path} holds the model's choices, so it is no random sample: {_DRAW}"
         )
     filled = [n for n, label in enumerate(file.labels) if label is not None]
-    if filled and filled[-1] >= len(filled) and len(file.labels) < len(data.items):
+    if filled and filled[-1] >= len(filled) and len(file.labels) < len(source.items):
         raise ValueError(f"{file.path} {_SKIPPING}")
-    y = joined_labels(data, file, options)
+    y = joined_labels(source.data, file, source.options)
     given = list(dict.fromkeys(label for label in y if label is not None))
     spelling = dict(zip(given, as_old_or_new_classes(given, classes), strict=True))
     if slips := [n for n in spelling.values() if n not in classes and loose(n) != "unknown"]:
@@ -209,22 +219,22 @@ def _from_table(data: Data, file: LabelFile, options: Options, classes: list[Any
 
 
 def _check_draw(
-    answers: Answers | None, data: Data, file: LabelFile, is_given: Mask, usable: Ints
+    answers: Answers | None, source: Input, file: LabelFile, is_given: Mask, usable: Ints
 ) -> None:
     """Refuse a sample that skips items of its draw, or after which others came."""
     draws = Arrivals.read(answers.model).draws if answers else []
-    keys = np.array(fingerprints(data) if draws else [])
+    keys = np.array(source.keys if draws else [])
     given = set(keys[is_given].tolist()) if draws else set()
     if own := [(sample, whole) for sample, whole in draws if given <= set(sample)]:
         if not any(given == set(sample[: len(given)]) for sample, _ in own):
             raise ValueError(f"{file.path} {_SKIPPING}")
         is_later, hint = ~np.isin(keys, own[-1][1]), ""
     else:
-        is_later = _are_newer(data, file, is_given)
+        is_later = _are_newer(source.data, file, is_given)
         hint = ". If they are not new, save the table again"
-    if later := [data.items[position] for position in usable[is_later[usable]]]:
+    if later := [source.items[position] for position in usable[is_later[usable]]]:
         raise ValueError(
-            f"{len(later):,} items of {origin(data)} came after {file.path}, which says nothing of "
+            f"{len(later):,} items of {source.path} came after {file.path}, which says nothing of "
             f"them: {some_of(later, 3)}. For a new sample, {_DRAW}{hint}"
         )
 

@@ -1,44 +1,113 @@
-"""Images, or features in a file, as a model takes them: all at once, or a piece at a time."""
+"""A collection as every step takes it: images or a file of features, with any labels."""
 
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-
-import numpy as np
-from joblib.parallel import cpu_count, get_active_backend
+from typing import Any
 
 from nearclass._checks import Ints, some_of
-from nearclass._spool import release_pages
-from nearclass.core.estimator import Can, kind_of
 from nearclass.core.layout import NamedRows
-from nearclass.core.parallel import dask_client, parallel_map, worker_count, workers
-from nearclass.core.statistics import chunks
-from nearclass.features import Extraction, Extractor
-from nearclass.features.extractor import progress_bar
-from nearclass.io import FeatureSet, ImageFolder, list_images, match_columns
-from nearclass.io.data import Data, Options, origin
+from nearclass.features import Extractor
+from nearclass.io import FeatureSet, ImageFolder, list_images
+from nearclass.io.data import Data, LabelFile, Options, origin, select_items
 from nearclass.io.folders import IMAGE_SUFFIXES
-from nearclass.io.joins import column_order
-from nearclass.io.outputs import check_output
-from nearclass.io.readers import features_in, warn_of_left_out
-from nearclass.store.extractors import extractor_from_text
+from nearclass.io.joins import joined_labels
+from nearclass.io.readers import features_in, labels_from, labels_in, warn_of_left_out
+from nearclass.photos.digests import fingerprints, recorded_extractor
 
-Shared = TypeVar("Shared")
-Result = TypeVar("Result")
+METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
-# A command starts workers unasked. A program's are its own affair.
-may_start_workers = ContextVar("may_start_workers", default=False)
-
-_IMAGES_PER_WORKER = 64  # fewer do not repay starting one
-_IMAGES_AT_ONCE = 256  # for each worker
+say = logging.getLogger("nearclass").info
 
 
-def path_of(source: Any) -> Path | None:
-    return Path(source) if isinstance(source, (str, os.PathLike)) else None
+class Input:
+    """Opening one is quick; the extraction comes later.
+
+    Attributes:
+        data: All that lies at `path`, which is the `whole`, or only the items at `positions`.
+        y: Each item's label or None. All are None until `read_labels`.
+        file: The labels that came apart from the items.
+    """
+
+    def __init__(
+        self, source: Any, classifier: Any, labels: Any, progress: bool, options: Options
+    ) -> None:
+        # A column that an option names may be in the data's file, or in the table of labels.
+        # Of columns that go by number, those of the labels and items are the table's.
+        table, theirs = path_of(labels), (options.label_column, options.item_column)
+        own = options.without_positions(theirs).where_present() if table else options
+        data = open_data(source, classifier, own)
+        if isinstance(data, ImageFolder):
+            data = replace(data, class_folder=options.class_folder or data.class_folder)
+            if data.ignored and path_of(source):
+                say(f"No images, so left out of {source}: {some_of(data.ignored, 5)}")
+        elif table:
+            found = data.reading.found
+            options = options.without_positions(found).where_present([*options.optional, *found])
+        self.options = options if classifier is None else options.for_model(classifier)
+        self.path, self.progress = path_of(source) or Path(origin(data)), progress
+        self.data = self.whole = data
+        self.positions = list(range(len(data.items)))
+        self.y: list[Any] = [None] * len(data.items)
+        self.file: LabelFile | None = None
+        if labels is not None:
+            self.file = labels_in(table, self.options) if table else labels_from(labels)
+
+    @property
+    def items(self) -> list[str]:
+        return self.data.items
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The items' fingerprints, which take a pass over every file."""
+        return fingerprints(self.data)
+
+    def read_labels(self) -> "Input":
+        """Take the labels from their file, or else the data's own."""
+        self.file = self.file or self._metadata()
+        if self.file:
+            say(f"Read {self.file.path}: {self.file.reading}")
+            self.y = joined_labels(self.data, self.file, self.options)
+        elif (labels := self.data.labels) is not None:
+            self.y = labels
+        else:
+            raise ValueError(
+                (isinstance(self.data, FeatureSet) and self.data.reading.ambiguity)
+                or f"{self.path} has no column or array named "
+                f"{self.options.label_column or 'label'!r}: "
+                "name the labels with --label-column, or give a file of them with --labels"
+            )
+        return self
+
+    def keep_labelled(self, must_be_all: bool = False) -> "Input":
+        """Read the labels, and leave out the items that have none."""
+        y = self.read_labels().y
+        if not (bare := [item for item, label in zip(self.items, y, strict=True) if label is None]):
+            return self
+        if must_be_all:
+            raise ValueError(f"{self.path} has no label for these items: {some_of(bare)}")
+        if not (kept := [position for position, label in enumerate(y) if label is not None]):
+            raise ValueError(f"{(self.file or self).path} has no labels filled in")
+        say(
+            f"Using the {len(kept):,} of {len(y):,} items in {self.path} that have a "
+            f"label, and not {some_of(bare, 3)}"
+        )
+        self.data, self.y = select_items(self.data, kept), [y[position] for position in kept]
+        self.positions = kept
+        return self
+
+    def say_reading(self) -> None:
+        if isinstance(self.data, FeatureSet):
+            say(f"Read {self.path}: {len(self.items):,} items; {self.data.reading}")
+
+    def _metadata(self) -> LabelFile | None:
+        """Read Hugging Face's file of labels, in a folder whose images have no class folders."""
+        is_flat = len({item.rpartition("/")[0] for item in self.items}) == 1
+        path = next(filter(Path.is_file, (self.path / name for name in METADATA_FILES)), None)
+        return labels_in(path, self.options) if path and is_flat else None
 
 
 def open_data(source: Any, classifier: Any = None, options: Options | None = None) -> Data:
@@ -58,26 +127,6 @@ def open_data(source: Any, classifier: Any = None, options: Options | None = Non
     data = features_in(path, replace(options.for_model(classifier), on_disk=True))
     warn_of_left_out(data)
     return data
-
-
-def refuse_inputs(output: Path, data: Data) -> None:
-    """Refuse to write over the data's own file, or over one of its images."""
-    check_output(output, [Path(origin(data)), *(data.paths or [])])
-
-
-def recorded_extractor(data: Data) -> Extractor | None:
-    """Return the extractor that made a file from `embed`."""
-    if isinstance(data, FeatureSet) and data.extractor:
-        return extractor_from_text(data.extractor, Path(origin(data)))
-    return None
-
-
-def set_scale(extractor: Extractor | None, data: Sequence[Data]) -> None:
-    """Give an extractor that has no scale yet that of the data to learn from."""
-    if extractor:
-        images = [path for one in data if isinstance(one, ImageFolder) for path in one.paths]
-        makers = filter(None, map(recorded_extractor, data))
-        extractor._records = extractor._scaled_to(images, makers)._records
 
 
 def check_extractor(data: Data, extractor: Extractor | None) -> None:
@@ -101,83 +150,22 @@ def check_usable(data: Data, problems: dict[int, str]) -> None:
         raise ValueError(f"{origin(data)} has no usable image: {reasons}")
 
 
-def default_workers(data: Data, extractor: Extractor | None) -> AbstractContextManager[None]:
-    """Extract on all cores, unless the user has chosen workers or the extractor needs none."""
-    if not (may_start_workers.get() and extractor and isinstance(data, ImageFolder)):
-        return nullcontext()
-    _, n_jobs = get_active_backend()
-    if n_jobs is not None or dask_client() or Can.USE_ALL_CORES in kind_of(extractor).can:
-        return nullcontext()
-    # Processes, not threads: a thread still inside OpenCV after Ctrl-C would abort the exit.
-    return workers(min(cpu_count(), 1 + len(data.items) // _IMAGES_PER_WORKER))
+def select_rows(features: Any, rows: Ints | list[int]) -> Any:
+    if isinstance(features, NamedRows):
+        return replace(features, values=select_rows(features.values, rows))
+    return [features[row] for row in rows] if isinstance(features, list) else features[rows]
 
 
-def batch_of(
-    data: Data, classifier: Any, extractor: Extractor | None, progress: bool
-) -> Extraction:
-    """Return all the features at once."""
-    check_extractor(data, extractor)
-    if isinstance(data, FeatureSet):
-        return Extraction(match_columns(data, classifier), np.arange(len(data.items)), {})
-    assert extractor is not None
-    return extractor.extract(data.paths, progress=progress)
+def options_of(reading: dict[str, Any]) -> Options:
+    """Take a call's keywords for reading files, and refuse any other."""
+    return Options.among(vars(Options(**reading)))
 
 
-def map_pieces(
-    function: Callable[[Shared, Extraction], Result],
-    shared: Shared,
-    data: Data,
-    classifier: Any,
-    extractor: Extractor | None,
-    progress: bool,
-) -> Iterator[Result]:
-    """Yield `function(shared, piece)` in order, so that memory does not grow with the data.
-
-    A piece gives its items' positions in all of `data`. Any workers share the extraction of
-    images, or else the pieces of a file.
-    """
-    check_extractor(data, extractor)
-    if isinstance(data, FeatureSet):
-        return parallel_map(function, shared, _pieces_of(data, classifier))
-    assert extractor is not None
-    return (function(shared, piece) for piece in extractions(data, extractor, progress))
+def path_of(source: Any) -> Path | None:
+    return Path(source) if isinstance(source, (str, os.PathLike)) else None
 
 
-def map_usable(
-    function: Callable[[Any], Result],
-    data: Data,
-    classifier: Any,
-    extractor: Extractor | None,
-    progress: bool,
-) -> tuple[list[Result], Ints, dict[int, str]]:
-    """Return `function(features)` for each piece, the usable items, and the others' problems."""
-    pieces = map_pieces(_on_usable, function, data, classifier, extractor, progress)
-    results, usable, reasons = zip(*pieces, strict=True)
-    problems = {position: why for piece in reasons for position, why in piece.items()}
-    check_usable(data, problems)
-    return [result for result in results if result is not None], np.concatenate(usable), problems
-
-
-def extractions(folder: ImageFolder, extractor: Extractor, progress: bool) -> Iterator[Extraction]:
-    step = _IMAGES_AT_ONCE * worker_count()
-    with progress_bar(len(folder.paths), progress) as bar:
-        for start in range(0, len(folder.paths), step):
-            piece = extractor._extract(folder.paths[start : start + step], bar)
-            problems = {start + position: why for position, why in piece.problems.items()}
-            yield replace(piece, usable=start + piece.usable, problems=problems)
-
-
-def _on_usable(function: Callable[[Any], Any], piece: Extraction) -> tuple[Any, Ints, Any]:
-    return function(piece.features) if len(piece.usable) else None, piece.usable, piece.problems
-
-
-def _pieces_of(data: FeatureSet, classifier: Any) -> Iterator[Extraction]:
-    columns = list(getattr(classifier, "feature_names_in_", []))
-    order = column_order(data, columns, classifier.n_features_in_)
-    positions = np.arange(len(data.items))
-    has_bags = data.features[0].ndim == 2
-    most = _IMAGES_AT_ONCE if has_bags else None
-    for rows in chunks(len(positions), len(classifier.classes_), most):
-        features = data.features[rows] if order is None else data.features[rows][:, order]
-        yield Extraction(NamedRows(features, columns) if columns else features, positions[rows], {})
-        release_pages()
+def as_list(values: Any) -> list[Any]:
+    """Take one name, number or path, or several, or None."""
+    is_one = isinstance(values, str) or not isinstance(values, Iterable)
+    return [] if values is None else [values] if is_one else list(values)

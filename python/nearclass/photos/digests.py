@@ -1,19 +1,23 @@
-"""Knowing an image by its content."""
+"""Knowing an item by its content, and whether a file from `embed` still describes its images."""
 
 import hashlib
 import os
 import warnings
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from nearclass._checks import Floats, some_of
-from nearclass.io import FeatureSet
+from nearclass._spool import release_pages
+from nearclass.core.statistics import chunks
+from nearclass.features import Extractor
+from nearclass.io import FeatureSet, ImageFolder
 from nearclass.io.data import Data, origin, select_items
 from nearclass.io.outputs import naming
-from nearclass.photos.data import recorded_extractor
+from nearclass.store.extractors import extractor_from_text
 
 _BLOCK = 1 << 20
 _ROUNDING = 0.1  # of features' length: a network in bfloat16 can be 0.08 off
@@ -37,6 +41,44 @@ def digest_if_readable(path: Path) -> str | None:
         return None
 
 
+def fingerprints(data: Data) -> list[str]:
+    """Name each item by its content, so that it is known again under any path.
+
+    Identical items are told apart by their order. Sorted, the names give a random order.
+    """
+    if isinstance(data, FeatureSet) and data.digests:
+        digests: Iterable[str | None] = data.digests
+    elif data.paths:
+        digests = map(digest_if_readable, data.paths)
+    else:
+        assert isinstance(data, FeatureSet)
+        digests = _row_digests(data)
+    seen, keys = Counter[str | None](), []
+    for digest in digests:
+        seen[digest] += 1
+        # With a letter first, so that no spreadsheet takes it for a number.
+        keys.append("x" + hashlib.sha256(f"{digest} {seen[digest]}".encode()).hexdigest()[:16])
+    return keys
+
+
+def fingerprints_at(data: Data, positions: list[int]) -> list[str]:
+    """Return those of some items, reading only the other files that could be their copies."""
+    read = list(range(len(data.items)))
+    if isinstance(data, ImageFolder):
+        sizes = [os.path.isfile(path) and path.stat().st_size for path in data.paths]  # noqa: PTH113
+        wanted = {sizes[position] for position in positions}
+        data = select_items(data, read := [n for n in read if sizes[n] in wanted])
+    key_at = dict(zip(read, fingerprints(data), strict=True))
+    return [key_at[position] for position in positions]
+
+
+def recorded_extractor(data: Data) -> Extractor | None:
+    """Return the extractor that made a file from `embed`."""
+    if isinstance(data, FeatureSet) and data.extractor:
+        return extractor_from_text(data.extractor, Path(origin(data)))
+    return None
+
+
 def check_images(data: Data, digest_of: Callable[[Path], str | None] = digest_if_readable) -> None:
     """Refuse a file from `embed` whose images were replaced since. Missing ones pass."""
     if not (isinstance(data, FeatureSet) and data.paths and data.path):
@@ -53,28 +95,29 @@ def check_images(data: Data, digest_of: Callable[[Path], str | None] = digest_if
         )
 
 
-def missing_images(data: Data) -> list[str]:
-    """Return the items of a file from `embed` whose images are no longer there."""
+def found_images(data: Data, consequence: str, needs_one: bool = True) -> Data:
+    """Return the items whose images are there, and name those that a file from `embed` lacks."""
     if not (isinstance(data, FeatureSet) and data.paths):
-        return []
-    are_found = map(os.path.isfile, data.paths)  # which never raises
-    return [item for item, is_found in zip(data.items, are_found, strict=True) if not is_found]
-
-
-def found_images(data: Data, consequence: str) -> Data:
-    """Return the items whose images are there, and name the others. Refuse if there is none."""
-    if not (missing := missing_images(data)):
         return data
-    assert data.paths
-    if len(missing) == len(data.items):
+    missing = {n for n, path in enumerate(data.paths) if not os.path.isfile(path)}  # noqa: PTH113
+    if not missing:
+        return data
+    if needs_one and len(missing) == len(data.items):
         raise ValueError(
             f"none of the images of {origin(data)} is found, such as {data.paths[0]}. "
             "Put them back, run embed again, or give the folder of images"
         )
     message = f"these images of {origin(data)} are missing, so they {consequence}"
-    warnings.warn(f"{message}: {some_of(missing)}", stacklevel=3)
-    gone = set(missing)
-    return select_items(data, [n for n, item in enumerate(data.items) if item not in gone])
+    warnings.warn(f"{message}: {some_of([data.items[n] for n in sorted(missing)])}", stacklevel=3)
+    return select_items(data, [n for n in range(len(data.items)) if n not in missing])
+
+
+def _row_digests(data: FeatureSet) -> Iterator[str]:
+    order = np.argsort(data.columns, kind="stable") if data.columns else slice(None)
+    for part in chunks(len(data.features)):
+        for row in data.features[part]:
+            yield hashlib.sha256(np.asarray(row, np.float32)[order].tobytes()).hexdigest()
+        release_pages()
 
 
 def _described_otherwise(data: FeatureSet, paths: list[Path], written: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Extracting features once, into a file that every command reads."""
 
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,18 +18,22 @@ from nearclass.core.estimator import is_fitted
 from nearclass.features import Extractor
 from nearclass.io import FeatureSet, ImageFolder
 from nearclass.io.outputs import AnyPath, any_private, atomic_write, relative_path
-from nearclass.photos.data import default_workers, extractions, path_of, refuse_inputs
+from nearclass.photos import routes
+from nearclass.photos.data import Input, as_list, options_of, path_of, say
 from nearclass.photos.digests import digest_if_readable
-from nearclass.photos.inputs import Input, options_of, say
+from nearclass.photos.model import Model
+from nearclass.photos.replacing import check_result
 from nearclass.store.extractors import extractor_as_text
 
 
 def embed(
-    extractor: Extractor,
+    extractor: Any,
     images: Any,
     path: AnyPath,
     *,
     labels: Any = None,
+    precision: str | None = None,
+    scale: Any = None,
     progress: bool = False,
     **reading: Any,
 ) -> FeatureSet:
@@ -37,67 +42,69 @@ def embed(
     The file records the extractor too. Unusable images are left out with a warning.
 
     Args:
+        extractor: An extractor, or what `fit` takes as `features`, `precision` and `scale`.
         labels: A table's file, or a label or None for each image. By default they are the class
             folders, if there are any.
     """
-    source = Input.open(images, None, path_of(labels), progress, options_of(reading))
-    folder, path = source.content, Path(path)
-    if not isinstance(folder, ImageFolder):
-        raise ValueError(f"{folder.path} holds features already")
+    is_named, path = not isinstance(extractor, Extractor), Path(path)
+    if not is_named and (precision or scale):
+        raise ValueError("an extractor has its own precision and scale: set them there")
+    networks = list(map(os.fspath, as_list(extractor))) if is_named else []
+    check_result(path, images, labels, *routes.network_files(networks))
+    source = Input(images, None, path_of(labels), progress, options_of(reading))
+    if not isinstance(folder := source.data, ImageFolder):
+        raise ValueError(f"{source.path} holds features already")
     if path.suffix.lower() != ".npz":
         raise ValueError(f"{path} must end in .npz, or it could not be read again")
-    refuse_inputs(path, folder)
     if source.file:
-        labels = source.with_labels().y
+        labels = source.read_labels().y
     elif labels is None:
         with suppress(ValueError):  # a flat folder, or one whose subfolders are no classes
             labels = folder.labels
     elif len(labels := list(labels)) != len(folder.items):
         raise ValueError(f"labels has {len(labels)} entries for {len(folder.items)} images")
 
+    if is_named:
+        extractor = routes.extractor_for(networks, None, precision)
+        extractor = extractor.set_params(scale=scale) if scale else extractor
     extractor = extractor if is_fitted(extractor) else clone(extractor).fit()
     extractor = extractor._scaled_to(folder.paths)
     # Taken first, so that an image which is replaced meanwhile does not pass for the one described.
     digests = [digest_if_readable(image) or "" for image in folder.paths]
-    with default_workers(folder, extractor):
-        features, sizes, problems = _extract(extractor, folder, progress)
-    source.report(problems)
-    usable = [position for position in range(len(folder.items)) if position not in problems]
-    features, offsets = features.reshape(sum(sizes), -1), offsets_of(np.array(sizes))
-    has_bags = extractor._gives == "bags"
+    features, sizes = _extract(Model(None, extractor), source)
+    offsets, has_bags = offsets_of(np.array([*sizes.values()])), extractor._gives == "bags"
     data = FeatureSet(
         features=np.split(features, offsets[1:-1]) if has_bags else features,
-        items=[folder.items[position] for position in usable],
-        labels=labels and [labels[position] for position in usable],
+        items=[folder.items[position] for position in sizes],
+        labels=labels and [labels[position] for position in sizes],
         path=path,
-        paths=[folder.paths[position].absolute() for position in usable],
+        paths=[folder.paths[position].absolute() for position in sizes],
         extractor=extractor_as_text(extractor, path),
-        digests=[digests[position] for position in usable],
+        digests=[digests[position] for position in sizes],
     )
     details = _details(data, folder.root, path.resolve().parent)
     details |= {"offsets": offsets} if has_bags else {}
     _write(path, features, details, any_private(data.paths))
     n_classes = len(set(data.labels or []) - {None})
     labelled = f"in {n_classes} classes" if n_classes else "without labels"
-    say(f"Wrote {path}: {extractor._summary} of {len(usable):,} items {labelled}")
+    say(f"Wrote {path}: {extractor._summary} of {len(sizes):,} items {labelled}")
     return data
 
 
-def _extract(
-    extractor: Extractor, folder: ImageFolder, progress: bool
-) -> tuple[Floats, list[int], dict[int, str]]:
-    """Return all the values in a row, each usable image's number of rows, and the problems."""
-    sizes: list[int] = []
-    problems: dict[int, str] = {}
+def _extract(model: Model, source: Input) -> tuple[Floats, dict[int, int]]:
+    """Return all the rows, and how many of them each usable image has, by its position."""
+    sizes, problems = dict[int, int](), dict[int, str]()
 
     def blocks() -> Iterator[Floats]:
-        for piece in extractions(folder, extractor, progress):
+        for piece in model.pieces(list, source.data, source.progress):
             problems.update(piece.problems)
-            for bag in map(np.atleast_2d, piece.features):
-                sizes.append(len(bag))
-                yield bag
+            for n, rows in zip(piece.usable, map(np.atleast_2d, piece.features), strict=True):
+                sizes[n] = len(rows)
+                yield rows
 
-    return spooled(blocks(), np.float32, (-1,)), sizes, problems
+    values = spooled(blocks(), np.float32, (-1,))
+    model.report(source, problems)
+    return values.reshape(sum(sizes.values()), -1), sizes
 
 
 def _details(data: FeatureSet, root: Path, home: Path) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
-from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,19 @@ from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import NamedRows
 from nearclass.features.scale import check_scale
+from nearclass.io import FeatureSet
+from nearclass.io.cells import MISSING
 from nearclass.io.data import Options
-from nearclass.io.names import as_classes
+from nearclass.io.joins import in_order
+from nearclass.io.names import as_classes, as_old_or_new_classes, loose
 from nearclass.io.outputs import AnyPath
-from nearclass.photos import routes, sources
+from nearclass.io.readers import attributes_in, check_leaks, read_names, split_names
+from nearclass.photos import routes
 from nearclass.photos.answers import Answers
-from nearclass.photos.data import path_of, set_scale
-from nearclass.photos.inputs import Input, Model, as_list, options_of, say
+from nearclass.photos.data import Input, as_list, options_of, path_of, say
+from nearclass.photos.model import Model
 from nearclass.photos.replacing import changing, check_labels_kept, writing_model
+from nearclass.photos.updating import checked_labels, meant_classes
 from nearclass.trust import StrayRowsWarning
 
 
@@ -63,7 +68,7 @@ def fit(
     kind = routes.asked_kind(method, has_names, bool(attributes), bool(paths))
     if target_labels is not None and not adapt:
         raise ValueError("--target-labels needs --adapt")
-    if templates is not None and not has_names:
+    if (templates := as_list(templates) or None) and not has_names:
         raise ValueError("--template needs --names")
     if new_classes and not has_names:
         raise ValueError("--new-class needs --names: without, every label is a class")
@@ -72,15 +77,14 @@ def fit(
     files = [*paths, *filter(None, map(path_of, (adapt, attributes, labels, target_labels)))]
     for file in files:
         file.stat()  # a missing one must not wait for the long work
-    warn = cache(warnings.warn)  # once, of a folder that is both the source and the batch
     path, target = path_of(output), path_of(adapt)
 
-    with writing_model(path, *files, sources.names_file(names), *routes.network_files(networks)):
-        names = sources.class_names(names, options.encoding)
-        inputs = sources.labelled(paths, labels, progress, options)
+    with writing_model(path, *files, _names_file(names), *routes.network_files(networks)):
+        names = _class_names(names, options.encoding)
+        inputs = _labelled(paths, labels, progress, options)
         if inputs:  # they had the columns that the options name, and the other files need not
             options = options.where_present()
-        inputs, described = sources.in_classes(inputs, names, new_classes, attributes, options)
+        described = _in_classes(inputs, names, new_classes, attributes, options)
 
         # A file is read by what the fitted model knows. Before that, only two things open it: the
         # names, which need the network that made it, and an output that holds labels.
@@ -90,24 +94,23 @@ def fit(
         if not overwrite:
             check_labels_kept(path, chain(inputs, parts, () if target_labels is None else rest))
         telling = inputs + parts[:1] if is_file else inputs
-        extractor, kind = sources.choose_route(telling, networks, kind, precision)
+        extractor, kind = routes.choose_route(telling, networks, kind, precision)
         if extractor and scale:
             extractor.set_params(scale=scale)
-        set_scale(extractor, [source.content for source in inputs])
 
         if has_names:
-            classifier = sources.name_classifier(kind, extractor, names, templates)
+            classifier = routes.name_classifier(kind, extractor, names, templates)
         else:
             classifier = kind.estimator() if described is None else kind.estimator(described)
         settings = routes.apply_settings(classifier, params, _settings)
         model = Model(classifier, extractor)
-        _fit(model, [replace(source, warn=warn) for source in inputs], settings, progress)
+        _fit(model, inputs, settings, progress)
         if path and target_labels is not None:  # an audit outlasts its model
             model = replace(model, answers=Answers(path, model.classes))
         if adapt:
             if not is_folder:
-                parts = list(_open_target(adapt, model, target_labels, progress, options))
-            _adapt(model, [replace(part, warn=warn) for part in parts], progress)
+                parts = list(_open_target(adapt, classifier, target_labels, progress, options))
+            _adapt(model, parts, progress)
         else:
             model.say_accuracy()
         if path:
@@ -131,21 +134,117 @@ def adapt(
         target_labels: Labels for some of `images`, or class folders of further images.
         output, overwrite: As for `update`.
     """
+    options = options_of(reading)
     with changing(model, output, images, target_labels) as draft:
         if target_labels is not None:
             draft.require(Can.HOLD_LABELS, "--target-labels")
-        parts = list(_open_target(images, draft, target_labels, progress, options_of(reading)))
+        parts = list(_open_target(images, draft.classifier, target_labels, progress, options))
         if not overwrite:
             check_labels_kept(output, parts, draft)
         _adapt(draft, parts, progress)
     return draft.as_estimator() if path_of(model) else model
 
 
+def _names_file(names: Any) -> Path | None:
+    is_file = isinstance(names, str) and os.path.exists(names)  # noqa: PTH110 (a long list is no error)
+    return Path(names) if is_file or isinstance(names, os.PathLike) else None
+
+
+def _class_names(names: Any, encoding: str | None) -> Any:
+    """Return a list of the names, a mapping to their descriptions, or None."""
+    if file := _names_file(names):
+        return read_names(file, encoding=encoding)
+    listed = split_names(names) if isinstance(names, str) else names
+    if listed is not None and len(listed) < 2:
+        raise ValueError(f"--names {names!r} is neither a file nor two or more names with commas")
+    return listed
+
+
+def _labelled(paths: list[Path], labels: Any, progress: bool, options: Options) -> list[Input]:
+    inputs: list[Input] = []
+    for path in paths:
+        reading = options.where_present() if inputs else options
+        source = Input(path, None, labels, progress, reading)
+        # Some images may lie in a folder such as `no_label`.
+        source.keep_labelled(must_be_all=not (source.file or source.data.paths))
+        if isinstance(source.data, FeatureSet):
+            check_leaks(source.data, source.y, options)
+        source.say_reading()
+        inputs.append(source)
+    return inputs
+
+
+def _in_classes(
+    inputs: list[Input], names: Any, new_classes: list[Any], table: Any, options: Options
+) -> Any:
+    """Spell the labels as the names do, or a `table` of attributes, or else the first set.
+
+    Return the attributes, or None.
+    """
+    y: list[Any] = []
+    for source in inputs:
+        y += as_old_or_new_classes(source.y, list(dict.fromkeys(y))) if y else source.y
+    y = list(map(str, y)) if len(set(map(type, y))) > 1 else y
+    where, attributes = ", ".join(str(source.path) for source in inputs), None
+    if table:
+        are_numbers = isinstance(y[0], int)
+        attributes = attributes_in(Path(table), options.without_positions(), are_numbers, y)
+        y = as_classes(y, attributes, where, table)
+    if names is None:
+        _check_classes(sorted(set(y)), where)
+    else:  # examples are labels, and so make a class only as `update` would
+        meant = [name for source in inputs for name in meant_classes(source, list(names))]
+        y = checked_labels(y, list(names), [*meant, *new_classes])
+    for source in inputs:
+        source.y, y = y[: len(source.y)], y[len(source.y) :]
+    return attributes
+
+
+def _check_classes(classes: list[Any], where: str) -> None:
+    if len(classes) < 2:
+        raise ValueError(f"{where} has only the class {classes[0]!r}: at least 2 are needed")
+    if marks := [name for name in classes if str(name).lower() in MISSING]:
+        message = "These are taken as classes, not as missing labels"
+        warnings.warn(f"{message}: {some_of(marks)}", stacklevel=4)
+    spellings = Counter(map(loose, classes))
+    if alike := [name for name in classes if spellings[loose(name)] > 1]:
+        message = "These are taken as different classes, though spelt alike"
+        warnings.warn(f"{message}: {some_of(alike)}", stacklevel=4)
+
+
+def _joined(inputs: list[Input], model: Model) -> tuple[Any, Any, list[str]]:
+    """Return the features, labels and names of the usable items. Columns go by the first set's."""
+    parts, y, items = [], [], []
+    for source in inputs:
+        batch = model.batch(source)
+        parts.append(batch.features)
+        y += model.note_labels(source, batch.usable)
+        items += [source.items[position] for position in batch.usable]
+    if len(parts) < 2:
+        return (parts[0], y, items) if parts else (None, None, [])
+
+    first, example = parts[0], next(iter(parts[0]))
+    columns = first.columns if isinstance(first, NamedRows) else []
+    for position, source in enumerate(inputs):
+        if isinstance(source.data, FeatureSet):
+            if source.data.features[0].ndim != example.ndim:
+                raise ValueError(f"{source.path} and {inputs[0].path} must both hold rows, or bags")
+            parts[position] = in_order(source.data, columns, example.shape[-1])
+    if example.ndim == 2:
+        return [bag for part in parts for bag in part], y, items
+    rows = np.concatenate(parts)
+    return replace(first, values=rows) if isinstance(first, NamedRows) else rows, y, items
+
+
 def _fit(model: Model, inputs: list[Input], settings: str, progress: bool) -> None:
+    model.set_scale(*inputs)
     where = ", ".join(str(source.path) for source in inputs)
     what = model.extractor._summary if model.extractor else f"the features in {where}"
     say(f"Using {type(model.classifier).__name__} on {what}")
-    X, y, items = sources.joined(inputs, model)
+    X, y, items = _joined(inputs, model)
+    if lost := sorted({label for source in inputs for label in source.y} - set(y or [])):
+        message = "These classes have no usable image, and are left out"
+        warnings.warn(f"{message}: {', '.join(map(str, lost))}", stacklevel=3)
     try:
         with _following(model, items, progress):
             model.classifier.fit(X, y)
@@ -163,27 +262,23 @@ def _fit(model: Model, inputs: list[Input], settings: str, progress: bool) -> No
 
 
 def _open_target(
-    images: Any, model: Model | None, labels: Any, progress: bool, options: Options
+    images: Any, classifier: Any, labels: Any, progress: bool, options: Options
 ) -> Iterator[Input]:
     """Yield the batch, whose own labels are not used, and any class folders of further images."""
     folder = path if (path := path_of(labels)) and path.is_dir() else None
-    target = Input.open(images, model, None if folder else labels, progress, options)
-    yield target.with_labels() if target.file else target
+    target = Input(images, classifier, None if folder else labels, progress, options)
+    yield target.read_labels() if target.file else target
     if folder:
-        yield Input.open(folder, model, None, progress, options).labelled_part()
+        yield Input(folder, classifier, None, progress, options).keep_labelled()
 
 
 def _adapt(model: Model, parts: list[Input], progress: bool) -> None:
-    set_scale(model.extractor, [part.content for part in parts])
-    classifier, kind, rows, y, items = model.classifier, kind_of(model.classifier), [], [], []
+    classifier, kind = model.classifier, kind_of(model.classifier)
+    model.set_scale(*parts)
     for part in parts:
         part.say_reading()
-        given = as_classes(part.y, model.classes, (part.file or part).path, "the model")
-        batch = part.batch(model)
-        rows.append(batch.features)
-        y += model.note_labels(replace(part, y=given), batch.usable)
-        items += [part.items[position] for position in batch.usable]
-    X = rows[0] if len(rows) == 1 else list(chain.from_iterable(rows))
+        part.y = as_classes(part.y, model.classes, (part.file or part).path, "the model")
+    X, y, items = _joined(parts, model)
     X, y = _with_earlier_labels(classifier, X, y)
     with _following(model, items, progress):
         classifier.adapt(X, np.array(y, dtype=object))

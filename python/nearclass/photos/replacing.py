@@ -3,7 +3,7 @@
 import copy
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,14 @@ from zipfile import BadZipFile
 from filelock import FileLock, Timeout
 
 from nearclass.core.estimator import is_adapted, kind_of
-from nearclass.core.labels import UNLABELLED
-from nearclass.io import headings, list_images
+from nearclass.io import FeatureSet, ImageFolder, headings, list_images
 from nearclass.io.arrays.array_file import ArrayFile
-from nearclass.io.data import Options, select_items
+from nearclass.io.data import Options, origin
 from nearclass.io.names import loose
 from nearclass.io.outputs import check_output
 from nearclass.io.rows import open_rows
-from nearclass.photos.data import batch_of, path_of
-from nearclass.photos.inputs import METADATA_FILES, Input, Model, say
+from nearclass.photos.data import METADATA_FILES, Input, path_of, say
+from nearclass.photos.model import Model
 from nearclass.store.archive import Archive
 from nearclass.store.model_file import load
 
@@ -33,7 +32,7 @@ _ROWS_ABOVE_HEADER = 20
 
 
 @contextmanager
-def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     """Take turns with every other process that loads and replaces the file at `path`."""
     if path.exists() and not path.is_file():  # a pipe or a device keeps nothing
         yield
@@ -43,7 +42,7 @@ def locked(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        on_wait()
+        say(f"Waiting for another command to finish with {path}")
         lock.acquire()
     try:
         yield
@@ -60,7 +59,7 @@ def writing_model(path: Path | None, *inputs: Any) -> Iterator[None]:
         yield
         return
     check_output(path, _files_of(inputs))
-    with locked(path, lambda: say(f"Waiting for another command to finish with {path}")):
+    with locked(path):
         yield
     say(f"Wrote {path}")
 
@@ -89,7 +88,7 @@ def check_result(path: Path | None, *inputs: Any) -> None:
 
 def check_table(path: Path | None, overwrite: bool, *inputs: Any) -> None:
     check_result(path, *inputs)
-    if path and not (overwrite or _description(path)) and _is_filled_table(path):
+    if path and not overwrite and _format_of(path) is None and _is_filled_table(path):
         raise ValueError(
             f"{path} has been filled in, and its labels would be lost: "
             f"{_REMEDY}, or add --overwrite"
@@ -103,7 +102,7 @@ def check_labels_kept(
     remedy: str = f"{_REMEDY}, or add --overwrite",
 ) -> None:
     """Refuse to replace a model with labels that neither the `base` has, nor are `given` now."""
-    if not ((path := path_of(output)) and (description := _description(path))):
+    if not (path := path_of(output)) or (version := _format_of(path)) is None:
         return
     if base and base.answers and path.samefile(base.answers.model):
         return
@@ -115,15 +114,17 @@ def check_labels_kept(
         old = Model.of(saved)
     except ValueError:  # an index, or a model that is not fitted
         return
-    if _may_hide_labels(old.classifier, description["format"]):
+    if _may_hide_labels(old.classifier, version):
         raise ValueError(f"{path} is of an older format. It may hold labels: {remedy}")
     if n_lost := _count_lost_labels(old, base and base.classifier, given):
         labels = f"{n_lost:,} label{'s' * (n_lost > 1)}"
         raise ValueError(f"{path} holds {labels} that would be lost: {remedy}")
 
 
-def _files_of(inputs: Iterable[Any]) -> Iterator[Path]:
+def _files_of(inputs: tuple[Any, ...]) -> Iterator[Path]:
     """Yield all that a step may read when it is given these."""
+    for data in (one for one in inputs if isinstance(one, (ImageFolder, FeatureSet))):
+        yield from (Path(origin(data)), *(data.paths or []))
     for path in filter(None, map(path_of, inputs)):
         yield path
         with suppress(ValueError, OSError):  # the step reports those when it opens the input
@@ -136,11 +137,12 @@ def _files_of(inputs: Iterable[Any]) -> Iterator[Path]:
                 yield from (path.resolve().parent / name for name in names)
 
 
-def _description(path: Path) -> Any:
+def _format_of(path: Path) -> int | None:
     """Return None for what is no model file."""
     if path.is_file():
         with path.open("rb") as file, suppress(ValueError, BadZipFile):
-            return Archive(file).description
+            description = Archive(file).description
+            return description.get("format", 0) if isinstance(description, dict) else 0
     return None
 
 
@@ -156,22 +158,17 @@ def _count_lost_labels(model: Model, base: Any, given: Iterable[Input]) -> int:
     items, labels = old._taught_items()
     if len(labels) == 0:
         return 0
-    names = list(map(loose, labels))
-    lost = set(old._recognise(items, exactly=True).tolist())  # copies count once
-
-    def repeat(items: Any, labels: Iterable[Any]) -> None:
-        for place, label in zip(old._recognise(items, exactly=True).tolist(), labels, strict=True):
-            if place != UNLABELLED and loose(label) == names[place]:
-                lost.discard(place)
-
+    # Each label goes by its place in the old model, so that copies count once.
+    lost = {(place, loose(labels[place])) for place in old._recognise(items, True).tolist()}
     if base is not None and _form(base) == _form(old) and len(base._taught_items()[1]):
-        repeat(*base._taught_items())
+        items, labels = base._taught_items()
+        lost -= set(zip(old._recognise(items, True).tolist(), map(loose, labels), strict=True))
     for source in given:
-        y, wanted = source.y, {names[place] for place in lost}
-        if some := [n for n, label in enumerate(y) if label is not None and loose(label) in wanted]:
-            with suppress(ValueError):  # items that `old` cannot take are none of its own
-                batch = batch_of(select_items(source.content, some), old, model.extractor, False)
-                repeat(old._check_items(batch.features), [y[some[n]] for n in batch.usable])
+        y, wanted = source.y, {name for _, name in lost}
+        some = [n for n, label in enumerate(y) if label is not None and loose(label) in wanted]
+        with suppress(ValueError):  # items that the old model cannot take are none of its own
+            places = model.taught_among(source.data, some)
+            lost -= {(place, loose(y[n])) for n, place in places.items()}
     return len(lost)
 
 

@@ -9,6 +9,10 @@ from typing import Any
 from nearclass.core.estimator import Can, Kind, kind_of
 from nearclass.core.extras import MissingExtraError
 from nearclass.features import SURF, DeepFeatures, Extractor, JoinedFeatures, RootSIFT
+from nearclass.features.deep import DEFAULT_MODEL, DEFAULT_TEXT_MODEL
+from nearclass.io import FeatureSet
+from nearclass.photos.data import Input, say
+from nearclass.photos.digests import recorded_extractor
 from nearclass.store.schema import kinds
 
 
@@ -53,6 +57,43 @@ def asked_kind(method: str | None, names: bool, attributes: bool, labelled: bool
     return methods()[method]
 
 
+def choose_route(
+    inputs: list[Input], features: list[str], kind: Kind | None, precision: str | None
+) -> tuple[Extractor | None, Kind]:
+    """Return the extractor, if images can be described as these inputs are, and the method."""
+    files = [(one.path, one.data) for one in inputs if isinstance(one.data, FeatureSet)]
+    maker = next(filter(None, (recorded_extractor(content) for _, content in files)), None)
+    has_names = kind is not None and Can.NAMES in kind.can
+    # A width tells nothing: SigLIP's rows would fit SigLIP 2's names, and get random labels.
+    if has_names and not features and (bare := [path for path, one in files if not one.extractor]):
+        raise ValueError(
+            f"{bare[0]} does not say which network made it, and the same one must read the names: "
+            "name it with --features, such as google/siglip-base-patch16-224 for SigLIP or "
+            "google/siglip2-base-patch16-224 for SigLIP 2"
+        )
+    if not files or (has_names and not maker):
+        default = [DEFAULT_TEXT_MODEL, DEFAULT_MODEL] if has_names else []
+        extractor = extractor_for(features or default, kind, precision)
+        if files:
+            say(f"Taking {files[0][0]} to hold {extractor._summary}")
+        return extractor, kind or recommended(extractor._gives)
+    path, content = files[0]
+    if features and not (maker and maker._is_like(extractor_for(features, kind, precision))):
+        held = maker._summary if maker else "features"
+        raise ValueError(f"--features is for images, and {path} holds {held} already")
+    if len(files) < len(inputs) and not maker:
+        raise ValueError(
+            f"{path} does not say how its features were made, so images cannot join it: "
+            "write it with nearclass embed"
+        )
+    has_bags = content.features[0].ndim == 2
+    if has_bags and kind and kind.takes == "rows":
+        raise ValueError(f"{kind.method} needs one row per item, and {path} holds bags of rows")
+    if precision and isinstance(maker, (DeepFeatures, JoinedFeatures)):
+        maker.set_params(precision=precision)
+    return maker, kind or recommended("bags" if has_bags else "rows")
+
+
 def extractor_for(features: Sequence[str], kind: Kind | None, precision: str | None) -> Extractor:
     """Return what --features asks for. `kind` is None where any method would do."""
     if len(features) > 2:
@@ -74,6 +115,16 @@ def network_files(features: Iterable[str]) -> list[Path]:
     """Return the files of the networks whose folders --features names."""
     folders = (Path(name) for name in features if name and Path(name).is_dir())
     return [file for folder in folders for file in folder.iterdir()]
+
+
+def name_classifier(kind: Kind, extractor: Extractor | None, names: Any, templates: Any) -> Any:
+    """Build the method's estimator, with the names as the extractor's first network reads them."""
+    if not isinstance(extractor, (DeepFeatures, JoinedFeatures)):
+        raise ValueError(f"--names needs a CLIP or SigLIP model, such as {DEFAULT_TEXT_MODEL}")
+    classifier = kind.estimator(extractor.encode_names(names, templates=templates))
+    if isinstance(extractor, JoinedFeatures):
+        classifier.set_params(extra_columns=extractor.extra_columns_)
+    return classifier
 
 
 def apply_settings(classifier: Any, params: dict[str, Any], texts: Iterable[str]) -> str:

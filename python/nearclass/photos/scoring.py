@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import some_of
 from nearclass.core.estimator import is_adapted
 from nearclass.evaluation.report import report_page
 from nearclass.evaluation.scorecard import Guesses, Scorecard
 from nearclass.io.names import as_classes
 from nearclass.io.outputs import AnyPath, any_private, write_text
-from nearclass.photos.data import default_workers, map_usable
-from nearclass.photos.digests import check_images, missing_images
-from nearclass.photos.inputs import Input, Model, options_of, say
+from nearclass.photos.data import Input, options_of, say
+from nearclass.photos.digests import check_images, found_images
+from nearclass.photos.model import Model
 from nearclass.photos.replacing import check_result
 from nearclass.trust import unadapted
 from nearclass.trust.predictions import taught_positions
@@ -40,20 +39,17 @@ def evaluate(
     page = None if report is None else Path(report, "index.html")
     check_result(page, model, images, labels)
     model = Model.of(model)
-    source = Input.open(images, model, labels, progress, options_of(reading)).labelled_part()
-    data, classifier, extractor = source.content, model.classifier, model.extractor
+    source = Input(images, model.classifier, labels, progress, options_of(reading)).keep_labelled()
+    data, classifier, extractor = source.data, model.classifier, model.extractor
     if page:  # which shows the images
         check_images(data)
-        if missing := missing_images(data):
-            source.warn(f"These images are missing, so the report lacks them: {some_of(missing)}")
+        found_images(data, "have no picture in the report", needs_one=False)
     y = as_classes(source.y, model.classes, source.path, "the model")
     versions = [classifier, *([unadapted(classifier)] if is_adapted(classifier) else [])]
-    guess = partial(_guess, versions, model.options(among))
-    with default_workers(data, extractor):
-        pieces, usable, problems = map_usable(guess, data, classifier, extractor, progress)
-    source.report(problems)
-    are_tests, in_source, *guesses = zip(*pieces, strict=True)
-    if not (tests := usable[np.concatenate(are_tests)].tolist()):
+    found = model.gather(partial(_guess, versions, model.options(among)), source)
+    model.report(source, found.problems)
+    are_tests, in_source, *guesses = zip(*found.features, strict=True)
+    if not (tests := found.usable[np.concatenate(are_tests)].tolist()):
         raise ValueError(
             f"the model was taught every labelled item of {source.path}, so none can test it: "
             "label others, such as those that `nearclass suggest --random` lists"
@@ -65,8 +61,8 @@ def evaluate(
         [y[position] for position in tests],
         now,
         before[0] if before else None,
-        {data.items[position]: why for position, why in problems.items()},
-        n_taught=len(usable) - len(tests),
+        {data.items[position]: why for position, why in found.problems.items()},
+        n_taught=len(found.usable) - len(tests),
         n_in_source=sum(in_source),
     )
     if page:

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from nearclass._checks import some_of
 from nearclass.core.estimator import Can, is_adapted
-from nearclass.core.layout import NamedRows
 from nearclass.features import DeepFeatures, JoinedFeatures
 from nearclass.io.names import as_old_or_new_classes, loose, match_names
 from nearclass.io.outputs import AnyPath
-from nearclass.photos.data import path_of, set_scale
-from nearclass.photos.inputs import Input, Model, as_list, options_of, say
+from nearclass.photos.data import Input, as_list, options_of, path_of, say, select_rows
+from nearclass.photos.model import Model
 from nearclass.photos.replacing import changing, check_labels_kept
 
 
@@ -48,7 +46,7 @@ def update(
         known, source = draft.classes, None
         rename = _renamings(rename, known)
         if images is not None:
-            source = Input.open(images, draft, labels, progress, options).labelled_part()
+            source = Input(images, draft.classifier, labels, progress, options).keep_labelled()
         elif not (new_classes or rename or drop):
             raise ValueError("give labelled items, or a class to add, rename or drop")
         if not overwrite:
@@ -61,8 +59,9 @@ def update(
             former = {loose(old): new for old, new in names.items() if new not in (None, old)}
             current = set(map(loose, [*draft.classes, *new_classes]))
             y = [n if loose(n) in current else former.get(loose(n), n) for n in source.y]
-            y = checked_labels(y, draft.classes, [*meant_classes(source, known), *new_classes])
-            n_items = _teach(draft, replace(source, y=y))
+            meant = [*meant_classes(source, known), *new_classes]
+            source.y = checked_labels(y, draft.classes, meant)
+            n_items = _teach(draft, source)
             new = [name for name in draft.classes if name not in known]
             say(f"Updated with {n_items:,} items" + bool(new) * f"; new classes: {some_of(new)}")
         if rename or drop or not source:
@@ -133,7 +132,7 @@ def meant_classes(source: Input, classes: list[Any]) -> list[Any]:
 
     if source.file:
         return sorted(source.file.new_classes)
-    if source.content.paths is None:
+    if source.data.paths is None:
         return []
     folders = (map(loose, item.split("/")[:-1]) for item in source.items)
     named = {label for label, path in zip(source.y, folders, strict=True) if loose(label) in path}
@@ -143,19 +142,13 @@ def meant_classes(source: Input, classes: list[Any]) -> list[Any]:
 
 def _teach(model: Model, source: Input) -> int:
     """Return how many labels the model has learnt."""
-    set_scale(model.extractor, [source.content])
-    batch = source.batch(model)
+    model.set_scale(source)
+    batch = model.batch(source)
     y = model.note_labels(source, batch.usable)
     if rows := [row for row, label in enumerate(y) if label is not None]:
-        model.classifier.partial_fit(_select(batch.features, rows), [y[row] for row in rows])
+        model.classifier.partial_fit(select_rows(batch.features, rows), [y[row] for row in rows])
     model.classifier._keep_classes([source.y[n] for n in batch.usable])  # the audit's new ones too
     return len(rows)
-
-
-def _select(features: Any, rows: list[int]) -> Any:
-    if isinstance(features, NamedRows):
-        return replace(features, values=_select(features.values, rows))
-    return [features[row] for row in rows] if isinstance(features, list) else features[rows]
 
 
 def _renamings(rename: Any, classes: list[Any]) -> dict[Any, Any]:

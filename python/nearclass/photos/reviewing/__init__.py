@@ -10,11 +10,12 @@ import numpy as np
 
 from nearclass.engine.pool import Pool
 from nearclass.evaluation.pages import thumbnail_urls
-from nearclass.features import Extraction
-from nearclass.io.data import Data
+from nearclass.features import Extraction as Extraction
+from nearclass.io.data import Data as Data
 from nearclass.io.outputs import AnyPath, any_private, write_text
-from nearclass.photos.data import map_pieces, open_data, refuse_inputs
-from nearclass.photos.inputs import Model
+from nearclass.photos.data import Input, options_of, path_of, say
+from nearclass.photos.model import Model
+from nearclass.photos.replacing import check_result
 from nearclass.photos.reviewing.galleries import Collection, Galleries
 from nearclass.photos.reviewing.server import serve
 from nearclass.photos.reviewing.sitting import Sitting
@@ -30,38 +31,36 @@ def review(
     browser: bool = True,
     say: Callable[[str], None] = partial(print, flush=True),  # noqa: B008
     progress: bool = False,
+    **reading: Any,
 ) -> None:
     """Serve the review page until it is interrupted, or write it to `path` as one file.
 
     Args:
         model: A model's file, which learns each answer. For `path`, a fitted model will do.
-        images: A folder or a file of features.
         audit: Start with the audit, and ask for this many items.
         port: On 127.0.0.1. By default it is any free one.
         browser: Whether to open one.
         say: Is given the page's address.
-        progress: Whether to show progress bars.
     """
-    parts = Model.of(model)
-    data = open_data(images, parts.classifier)
-    if path is None:
-        if parts.answers is None:
-            raise ValueError("a live review keeps its answers beside the model's file: give that")
-        serve(partial(Sitting, parts.answers.model, data, audit, progress), port, browser, say)
-    elif audit:
+    parts, page = Model.of(model), path_of(path)
+    check_result(page, model, images, parts.answers and parts.answers.path)
+    source = Input(images, parts.classifier, None, progress, options_of(reading))
+    if page and audit:
         raise ValueError("only a live review can audit: for a table, see `suggest --random`")
+    if page:
+        _write_page(parts, source, page)
+    elif parts.answers:
+        sit = partial(Sitting, parts.answers.model, source.data, audit, progress)
+        serve(sit, port, browser, say)
     else:
-        _write_page(parts, data, Path(path), progress)
+        raise ValueError("a live review keeps its answers beside the model's file: give that")
 
 
-def _write_page(model: Model, data: Data, path: Path, progress: bool) -> None:
+def _write_page(model: Model, source: Input, path: Path) -> None:
     """As one file, the page holds every gallery and picture, and saves a table."""
-    refuse_inputs(path, data)
-    classifier = model.classifier
-    pieces = list(map_pieces(_pool, classifier, data, classifier, model.extractor, progress))
-    problems = {position: why for _, piece in pieces for position, why in piece.items()}
-    collection = Collection(data, problems, (pool for pool, _ in pieces if pool))
-    galleries = Galleries(collection, classifier)
+    pools = model.gather(partial(Pool.of, model.classifier), source)
+    collection = Collection(source.data, pools.problems, pools.features)
+    galleries = Galleries(collection, model.classifier)
     state = galleries.overview()
     content = {
         "state": state,
@@ -72,9 +71,7 @@ def _write_page(model: Model, data: Data, path: Path, progress: bool) -> None:
     # The browser keeps unsaved work under this key, and offers it only to the same review.
     content["key"] = hashlib.sha256(ascii(content).encode()).hexdigest()
     scale = model.extractor.scale_ if model.extractor else None
-    content["pictures"] = thumbnail_urls(collection.paths, scale, progress)
-    write_text(path, collection.page(file=content), private=any_private(data.paths))
-
-
-def _pool(classifier: Any, piece: Extraction) -> tuple[Pool | None, dict[int, str]]:
-    return Pool.of(classifier, piece.features) if len(piece.usable) else None, piece.problems
+    with model.workers(len(collection.paths)):
+        content["pictures"] = thumbnail_urls(collection.paths, scale, source.progress)
+    write_text(path, collection.page(file=content), private=any_private(source.data.paths))
+    say(f"Wrote {path}: open it in a browser")

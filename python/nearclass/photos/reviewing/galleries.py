@@ -1,8 +1,9 @@
-"""What the page shows of a collection: its galleries, and the words on each card."""
+"""What the page shows of a collection: its galleries, the words on each card, and the audit."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,13 @@ from nearclass.evaluation.pages import render
 from nearclass.io.data import Data, origin
 from nearclass.io.names import as_read_back, as_written
 from nearclass.photos.answers import NO_CLASS
+from nearclass.photos.auditing import LEVEL, USUAL_SIZE, answered_run, audit_order
+from nearclass.photos.data import check_usable
 from nearclass.photos.digests import check_images, found_images
+from nearclass.photos.predicting import notes_on
 from nearclass.search import knn
+from nearclass.trust import Audit, Certificate
+from nearclass.trust.audits import Predictions, RandomSample
 from nearclass.trust.calibration import likely_range
 
 Card = list[int]  # the rows of a burst or a set of copies
@@ -31,16 +37,18 @@ _GLANCE = 2000  # the items from which a larger collection's totals are estimate
 _MOST_ALIKE, _MOST_CLUSTERED, _LEAST_GROUP = 300, 2000, 3
 _FARTHEST = 0.7  # cosine distance within a group of alike items
 _ANSWERS_PER_DRAW = 50  # with the same candidates, the queue changes only for a reason
+_ACCURACY = 0.95  # of the certificate that the page shows
+_USUAL_STEP = 20  # by which an audit grows
 
 
 class Collection:
     """The usable items, which go by their rows, and the names and problems of the others."""
 
-    def __init__(self, data: Data, problems: Mapping[int, str], pools: Iterable[Pool]) -> None:
+    def __init__(self, data: Data, problems: dict[int, str], pools: Iterable[Pool]) -> None:
         check_images(data)
         found_images(data, "have no picture on the page")
-        if not (usable := [n for n in range(len(data.items)) if n not in problems]):
-            raise ValueError(f"{origin(data)} has no usable image")
+        check_usable(data, problems)
+        usable = [position for position in range(len(data.items)) if position not in problems]
         self._title = as_written(Path(origin(data)).absolute().name)
         self.items = [data.items[n] for n in usable]
         self.paths = [data.paths[n] for n in usable] if data.paths else []
@@ -152,8 +160,7 @@ class Galleries:
         model, pool, classes = self.model, self.collection.pool, [*self._classes, None]
         probabilities = pool.probabilities(model, rows)
         ranks = np.argsort(-probabilities, axis=1, kind="stable")[:, :2]
-        remarks = np.where(pool.unknown(model, rows), "unlike the known classes", "")
-        remarks = np.where(pool.strays(model, rows), "constant or far out of scale", remarks)
+        remarks = notes_on(pool.unknown(model, rows), pool.strays(model, rows))
         before, is_new = pool.unadapted(model, rows), np.isin(rows, self.new_rows)
         cards = []
         for n, row in enumerate(rows.tolist()):
@@ -213,6 +220,81 @@ class Galleries:
             key = row if row in self.audit else (burst, self.taught.get(row))
             cards.setdefault(key, []).append(row)
         return list(cards.values())
+
+
+class PageAudit:
+    """Which items the audit asks about, and what their answers show.
+
+    Attributes:
+        covers_all: False while some items have come since the audit's last answer.
+        flaw: Why it is void, if the model was taught its items elsewhere.
+    """
+
+    def __init__(self, keys: list[str], least: int | None) -> None:
+        self._order, self._least = audit_order(keys).tolist(), least or USUAL_SIZE
+        self._size: int | None = None
+        self.is_first, self.covers_all = least is not None, False
+        self.flaw: str | None = None
+        self.predictions: Predictions | None = None  # for every item, while the model stays
+
+    def cards(self, galleries: Galleries, n_more: int = 0) -> list[Card]:
+        if n_more:
+            self._size = len(self._asked(galleries)) + n_more
+        return [[row] for row in self._asked(galleries)]
+
+    def summary(self, galleries: Galleries, with_certificate: bool) -> dict[str, Any]:
+        """An audit that is not done shows no score, lest one stop while that looks good."""
+        run = self._run(galleries)
+        is_done = 0 < len(run) == len(self._asked(galleries)) and self.covers_all
+        found = {"nAnswers": len(galleries.audit), "size": len(run), "isDone": is_done}
+        if galleries.audit and not self.covers_all:
+            return found | {"text": "Items have come since the audit. Answer these to extend it."}
+        if not is_done:
+            return found
+        if self.flaw:
+            return found | _void(self.flaw)
+        codes = galleries.collection.pool.probabilities(galleries.model, run).argmax(axis=1)
+        pairs = zip(galleries.model.classes_[codes].tolist(), run.tolist(), strict=True)
+        audit = Audit.of(sum(name == galleries.audit[row] for name, row in pairs), len(run))
+        certificate = self._certificate(galleries, run) if with_certificate else {}
+        return found | {"accuracy": [audit.accuracy, *audit.interval]} | certificate
+
+    def _certificate(self, galleries: Galleries, run: Ints) -> dict[str, Any]:
+        """Say what `sort --accuracy` would, and how many more answers to offer."""
+        y = np.full(len(self._order), None)
+        y[run] = [galleries.audit[row] for row in run.tolist()]
+        model, pool = galleries.model, galleries.collection.pool
+        if self.predictions is None:
+            given = (pool.given(model, np.arange(len(y)), exactly) for exactly in (True, False))
+            self.predictions = Predictions(*galleries.guesses, *(c != UNLABELLED for c in given))
+        try:
+            predictions = self.predictions.with_answers(galleries.taught, model.classes_)
+            sample = RandomSample.checked(model.classes_, predictions, y)
+        except ValueError as refusal:
+            return _void(str(refusal))
+        certificate = Certificate.of(sample, _ACCURACY, LEVEL)
+        n_left = len(y) - len(galleries.taught) - len(run)
+        more = min(certificate.more_answers or _USUAL_STEP, n_left)
+        return {"text": str(certificate), "more": more}
+
+    def _asked(self, galleries: Galleries) -> list[int]:
+        """New items fall into the same order, and take at least one more answer."""
+
+        def first(n: int) -> list[int]:
+            return list(islice((row for row in self._order if row not in galleries.taught), n))
+
+        if self._size is None:  # enough to close an earlier audit's gaps, unless they dwarf it
+            near = first(3 * len(galleries.audit))
+            ends = (n + 1 for n, row in enumerate(near) if row in galleries.audit)
+            self._size = max([self._least, *ends])
+        return first(max(self._size, len(self._run(galleries)) + (not self.covers_all)))
+
+    def _run(self, galleries: Galleries) -> Ints:
+        return answered_run(self._order, galleries.audit, galleries.taught)
+
+
+def _void(flaw: str) -> dict[str, Any]:
+    return {"text": f"This audit is not valid: {flaw}.", "isVoid": True}
 
 
 def _in_groups(cards: list[Card], points: Floats) -> list[list[Card]]:

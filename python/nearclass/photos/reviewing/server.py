@@ -14,6 +14,8 @@ import numpy as np
 
 from nearclass._checks import Ints, check_integer
 from nearclass.core.extras import require
+from nearclass.photos.answers import beside
+from nearclass.photos.data import say
 from nearclass.photos.reviewing.sitting import Sitting
 
 _HOST = "127.0.0.1"
@@ -29,17 +31,19 @@ _HEADERS = {
 
 
 def serve(
-    start: Callable[[], Sitting], port: int, browser: bool, say: Callable[[str], None]
+    start: Callable[[], Sitting], port: int, browser: bool, announce: Callable[[str], None]
 ) -> None:
     """Listen first, so that a port in use is reported before the features are extracted."""
     waitress, _ = (require(module, "decoders") for module in ("waitress", "flask"))
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a screenful always queues
     with socket.create_server((_HOST, check_integer(port, "port", 0))) as listener:
         key, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
-        app = make_app(start(), key, [ticket] if browser else [])
+        app = make_app(sitting := start(), key, [ticket] if browser else [])
         server = waitress.create_server(app, sockets=[listener], max_request_body_size=_MOST_BYTES)
         address = f"http://{_HOST}:{listener.getsockname()[1]}"
-        say(f"{address}/{key}/")
+        announce(f"{address}/{key}/")
+        table = beside(sitting.path, "answers.csv").name
+        say(f"Each answer is saved at once, in {table} and the model. Ctrl-C stops")
         if browser:  # other users can read a browser's command line, so this works only once
             opening = (f"{address}/{ticket}/",)
             threading.Thread(target=webbrowser.open, args=opening, daemon=True).start()

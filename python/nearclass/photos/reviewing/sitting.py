@@ -14,19 +14,18 @@ from tqdm.auto import tqdm
 from nearclass._checks import Ints
 from nearclass.core.estimator import Can
 from nearclass.core.labels import UNLABELLED
-from nearclass.core.layout import NamedRows
 from nearclass.core.statistics import chunks
 from nearclass.engine.pool import Pool, sees_alike
 from nearclass.evaluation.pages import picture_of
-from nearclass.io.data import Data
+from nearclass.io.data import Data, Options
 from nearclass.io.names import as_written, loose
 from nearclass.io.outputs import check_output
-from nearclass.photos.answers import NO_CLASS, Answers, Arrivals, beside, fingerprints, spelt
-from nearclass.photos.data import batch_of, set_scale
-from nearclass.photos.inputs import Model
+from nearclass.photos.answers import NO_CLASS, Answers, Arrivals, beside, spelt
+from nearclass.photos.auditing import why_void
+from nearclass.photos.data import Input, select_rows
+from nearclass.photos.model import Model
 from nearclass.photos.replacing import locked
-from nearclass.photos.reviewing.audit import PageAudit
-from nearclass.photos.reviewing.galleries import Collection, Galleries
+from nearclass.photos.reviewing.galleries import Collection, Galleries, PageAudit
 from nearclass.photos.updating import edit_classes
 
 
@@ -34,18 +33,18 @@ class Sitting:
     """Every call but `picture` is made in a `turn`, which ends with all changes on disk."""
 
     def __init__(self, path: Path, data: Data, n_audit: int | None, progress: bool) -> None:
-        self.path, self._data, self._files = path, data, (path, beside(path, "answers.csv"))
+        self.path, self._files = path, (path, beside(path, "answers.csv"))
+        self._source = Input(data, None, None, progress, Options())
         for file in self._files:
             check_output(file, [])
         self._stamps = [_stamp_of(path)]  # of those files that are on the disk as they are here
         self.model = self._load()
         self.model.classifier._check_teachable()
-        batch = batch_of(data, self.model.classifier, self.model.extractor, progress)
+        batch = self.model.extract(data, progress)
         self._features, self._rows = batch.features, np.arange(len(batch.usable))
         self.collection = Collection(data, batch.problems, self._pools(progress))
         self._picture_stamps = list(map(_stamp_of, self.collection.paths))
-        every_key = fingerprints(data)
-        self._keys = [every_key[position] for position in batch.usable]
+        self._keys = [self._source.keys[position] for position in batch.usable]
         self._row_of = {key: row for row, key in enumerate(self._keys)}
         self._pooled = copy.copy(self.model.classifier)
         self.galleries = Galleries(self.collection, self._pooled)
@@ -56,7 +55,7 @@ class Sitting:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Take turns with other tabs and commands, and first take in what they have written."""
-        with self._lock, locked(self.path, lambda: None):
+        with self._lock, locked(self.path):
             try:
                 if list(map(_stamp_of, self._files)) != self._stamps:
                     self._reload()
@@ -89,6 +88,7 @@ class Sitting:
         rename = {self._class_named(old): new for old, new in rename.items()}
         edit_classes(self.model, rename, [*map(self._class_named, drop)], add)
         if teach:
+            self.audit.flaw = None
             for key in (self._keys[row] for row in self.galleries.audit):
                 self._answers.rows[key] = replace(self._answers.rows[key], is_audit=False)
 
@@ -121,9 +121,9 @@ class Sitting:
         self._mark_saved()
 
     def _load(self) -> Model:
-        model = Model.load(self.path)
+        model = Model.of(self.path)
         model.require(Can.UPDATE, "a live review (without -o)")
-        set_scale(model.extractor, [self._data])
+        model.set_scale(self._source)
         return model
 
     def _reload(self) -> None:
@@ -134,7 +134,7 @@ class Sitting:
             is_like = not old.extractor or (new.extractor and new.extractor._is_like(old.extractor))
             if not is_like or new.classifier.n_features_in_ != old.classifier.n_features_in_:
                 raise ValueError(f"{self.path} now takes other features: start the review again")
-        self._answers = Answers(self.path, new.classifier.classes_.tolist())
+        self._answers = Answers(self.path, new.classes)
         self.model = replace(new, answers=self._answers)
         self._seen = (earlier := Arrivals.read(self.path)).with_items(self._keys)
         if self._seen is not earlier:
@@ -149,6 +149,7 @@ class Sitting:
             if answer is None or "" != answer.label == answer.learnt != spelt(name):
                 self._answers.give(key, self.collection.items[row], name)
         self.commit()
+        self.audit.flaw = why_void(self.model, self._source)
 
     def _is_model_saved(self) -> bool:
         return self.model.classifier._records is self.galleries.model._records
@@ -182,7 +183,7 @@ class Sitting:
 
     def _change(self, change: Any, rows: Ints, *labels: Any) -> None:
         """Keep a class that loses its last label, or the digits of the others would shift."""
-        change(self._features_at(rows), *labels)
+        change(select_rows(self._features, rows), *labels)
         self.model.classifier._keep_classes(self._answers.classes)
 
     def _taught(self) -> tuple[Ints, list[Any], list[Any]]:
@@ -210,13 +211,7 @@ class Sitting:
     def _pools(self, progress: bool = False) -> Iterator[Pool]:
         parts = chunks(len(self._rows))
         for part in tqdm(parts, "guesses", disable=not progress or len(parts) < 2):
-            yield Pool.of(self.model.classifier, self._features_at(self._rows[part]))
-
-    def _features_at(self, rows: Ints) -> Any:
-        features = self._features
-        if isinstance(features, NamedRows):
-            return replace(features, values=features.values[rows])
-        return [features[row] for row in rows] if isinstance(features, list) else features[rows]
+            yield Pool.of(self.model.classifier, select_rows(self._features, self._rows[part]))
 
 
 def _stamp_of(path: Path) -> tuple[int, ...]:

@@ -5,38 +5,35 @@ a `plan`, and only then changes the `disk`.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nearclass._checks import some_of
-from nearclass.features import Extractor
+from nearclass.features import Extractor as Extractor
 from nearclass.io import ImageFolder, list_images
-from nearclass.io.data import Data, Options, origin, root_of, select_items
+from nearclass.io.data import Data, origin, root_of, select_items
+from nearclass.io.data import Options as Options
 from nearclass.io.names import distinct_names, file_names
 from nearclass.io.outputs import AnyPath
-from nearclass.io.readers import labels_from
+from nearclass.io.readers import labels_from as labels_from
 from nearclass.photos.auditing import settle
-from nearclass.photos.data import open_data
+from nearclass.photos.data import METADATA_FILES as METADATA_FILES
+from nearclass.photos.data import Input, open_data, options_of, say
+from nearclass.photos.data import as_list as as_list
+from nearclass.photos.data import check_usable as check_usable
+from nearclass.photos.data import path_of as path_of
+from nearclass.photos.data import select_rows as select_rows
 from nearclass.photos.digests import found_images
-from nearclass.photos.inputs import Model
-from nearclass.photos.predicting import Judge
+from nearclass.photos.model import Model
+from nearclass.photos.predicting import Judge, verdicts
 from nearclass.photos.sorting.disk import Writer, locked
 from nearclass.photos.sorting.plan import Photograph, Plan
+from nearclass.photos.sorting.survey import Original as Original
 from nearclass.photos.sorting.survey import Survey, read_originals, spelling_on_disk
 
 FLAGGED = "_flagged"
-
-
-class SortResult(NamedTuple):
-    """What a run did, or would do."""
-
-    places: dict[str, Path]  # by item
-    n_sidecars: int  # the further files that went with the items
-    ignored: list[str]  # files beside the images that are neither images nor their sidecars
-    unexplained: list[str]  # copies outside their class that stay, as they may not be ours
-    changed: list[str]  # links that a person moved or gave a sidecar, and that show other content
 
 
 def sort(
@@ -51,6 +48,7 @@ def sort(
     accuracy: float | None = None,
     labels: Any = None,
     progress: bool = False,
+    **reading: Any,
 ) -> dict[str, Path]:
     """Put a copy of each image and its sidecars in `folder`/CLASS, and return each item's place.
 
@@ -58,7 +56,6 @@ def sort(
     another class is moved, unless a person has moved, renamed or edited it.
 
     Args:
-        model: A fitted model, or its file, beside which `review` has kept the answers.
         images: A folder, or a file from `embed`.
         folder: Where the class folders go. Unusable images go to `_flagged`.
         link: Make symbolic links instead of copies.
@@ -66,75 +63,75 @@ def sort(
         flag_unknown: Send the images that seem to be of no class to `_flagged` too.
         unknown_below: The same for those whose confidence is below this.
         accuracy: The same for all but those of which this share is right, with 95% confidence.
-        labels: A random sample to show that, instead of the audit: a file, a DataFrame or a dict.
-        progress: Whether to show progress bars.
+        labels: A random sample to show that, instead of the audit that `review` keeps.
     """
-    parts = Model.of(model)
-    data = open_data(images, parts.classifier)
-    judge = Judge(parts.classifier, flag_unknown=flag_unknown, unknown_below=unknown_below)
-    file = None if labels is None else labels_from(labels)
-    settled, certificate = settle(judge, parts, data, accuracy, file, Options(), progress)
-    if certificate:
-        certificate.warn_if_too_small()
-    run = {"link": link, "dry_run": dry_run, "progress": progress}
-    return sort_data(judge, parts.extractor, data, Path(folder), settled, **run).places
+    model, folder, options = Model.of(model), Path(folder), options_of(reading)
+    judge = Judge(model, flag_unknown, unknown_below, top=1, among="all")
+    data = open_data(images, model.classifier, options)  # here, so that no sidecar is "left out"
+    source = Input(data, model.classifier, labels, progress, options)
+    settled = settle(model, judge, source, accuracy)
 
-
-def sort_data(
-    judge: Judge,
-    extractor: Extractor | None,
-    data: Data,
-    folder: Path,
-    settled: Mapping[str, Any],
-    *,
-    link: bool,
-    dry_run: bool,
-    progress: bool,
-) -> SortResult:
-    """Do what `sort` does, and also return what only the command line tells.
-
-    The `settled` items go to that class, or for None are flagged, whatever the judge says.
-    """
     data = found_images(data, "are not sorted")
-    images = read_originals(data, folder, progress)
-    originals = [one for image in images for one in (image, *image.sidecars)]
+    originals = read_originals(data, folder, progress)
+    files = [one for original in originals for one in (original, *original.sidecars)]
     listed = data if isinstance(data, ImageFolder) else list_images(root_of(data))
-    items, judged = {image.item for image in images}, data
-    if isinstance(data, ImageFolder):  # the RAW of a pair need not be decoded
-        judged = select_items(data, [n for n, item in enumerate(data.items) if item in items])
-
-    classes = judge.classifier.classes_.tolist()
-    homes = distinct_names([FLAGGED, *map(str, classes)])
-    home_of = dict(zip(classes, homes[1:], strict=True))
-    by_position = {n: settled[item] for n, item in enumerate(judged.items) if item in settled}
-    verdicts = judge.verdicts(judged, extractor, progress, by_position)
-    due = [
-        FLAGGED if verdict.is_unknown or not verdict.labels else home_of[verdict.labels[0]]
-        for item, verdict in zip(judged.items, verdicts, strict=True)
-        if item in items
-    ]
-    spelling = {home: spelling_on_disk(folder, home) for home in set(due)}
-    named = zip(images, due, file_names([image.item for image in images]), strict=True)
-    photographs = [Photograph(image, spelling[home], name) for image, home, name in named]
+    homes = distinct_names([FLAGGED, *map(str, model.classes)])
+    home_of = dict(zip([None, *model.classes], homes, strict=True))
+    classes = _classes(model, judge, data, {one.item for one in originals}, settled, progress)
+    spelling = {name: spelling_on_disk(folder, home_of[name]) for name in set(classes)}
+    names = file_names([original.item for original in originals])
+    photographs = list(map(Photograph, originals, [spelling[name] for name in classes], names))
 
     with nullcontext() if dry_run else locked(folder):
-        survey = Survey(folder, originals, homes)
+        survey = Survey(folder, files, homes)
         plan = Plan(photographs, survey)
         if not dry_run:
             (writer := Writer(survey, link)).carry_out(plan, homes, progress)
 
-    places = {original.item: folder / plan.places[original] for original in originals}
+    places = {file.item: plan.places[file] for file in files}
     if not dry_run and writer.undated:
         _warn(f"{folder} refused the dates of {writer.undated:,} copies, so they bear today's")
-    if plan.by_hand:
-        _warn(f"these were moved by hand in {folder}, and stay there: {some_of(plan.by_hand)}")
     if unsorted := [item for item in listed.items if item not in places]:
         _warn(f"{origin(data)} lacks these images, so they are not sorted: {some_of(unsorted)}")
-    ignored = [name for name in listed.ignored if name not in places]
-    places = {item: places[item] for item in data.items}
-    n_sidecars = len(originals) - len(places)
-    return SortResult(places, n_sidecars, ignored, plan.unexplained, survey.changed)
+    if ignored := [name for name in listed.ignored if name not in places]:
+        say(f"No images, so left out of {origin(data)}: {some_of(ignored)}")
+    _report(plan, survey, [places[item] for item in data.items], len(files), dry_run)
+    if accuracy is None:
+        model.say_accuracy()
+    return {item: folder / places[item] for item in data.items}
+
+
+def _classes(
+    model: Model, judge: Judge, data: Data, items: set[str], settled: dict[str, Any], progress: bool
+) -> list[Any]:
+    """Return the class of each of these items, in the data's order, or None to flag it."""
+    if isinstance(data, ImageFolder):  # the RAW of a pair need not be decoded
+        data = select_items(data, [n for n, item in enumerate(data.items) if item in items])
+    by_position = {n: settled[item] for n, item in enumerate(data.items) if item in settled}
+    found = zip(data.items, verdicts(model, judge, data, progress, by_position), strict=True)
+    return [v.labels[0] if v.labels and not v.is_flagged else None for i, v in found if i in items]
+
+
+def _report(plan: Plan, survey: Survey, places: list[str], n_files: int, dry_run: bool) -> None:
+    folder = survey.folder
+    if plan.by_hand:
+        _warn(f"these were moved by hand in {folder}, and stay there: {some_of(plan.by_hand)}")
+    if plan.unexplained:
+        say(
+            f"These lie outside their class in {folder}, and stay, as sort has no record of "
+            f"putting them there: {some_of(plan.unexplained)}"
+        )
+    if survey.changed:
+        say(
+            f"You had moved these links in {folder}, or given them sidecars, but their "
+            "originals have changed. They go by the model's class, and your sidecars stay where "
+            f"they are: {some_of(survey.changed)}"
+        )
+    sidecars = f" and {n_files - len(places):,} sidecars" if n_files > len(places) else ""
+    say(f"{'Would sort' if dry_run else 'Sorted'} {len(places):,} images{sidecars} into {folder}:")
+    for name, size in sorted(Counter(Path(place).parent for place in places).items()):
+        say(f"{size:9,}  {name}")
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)
+    warnings.warn(message, stacklevel=3)
