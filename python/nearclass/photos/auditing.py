@@ -153,7 +153,7 @@ def _sampled(
     found = model.gather(partial(Predictions.of, model.classifier), source)
     predictions = Predictions(*map(np.concatenate, zip(*found.features, strict=True)))
     if file:
-        _check_draw(answers, source, file, np.array([n is not None for n in y]), found.usable)
+        _check_draw(answers, source, file, y, found.usable)
         y = [y[position] for position in found.usable]
         return RandomSample.checked(classes, predictions, y), found.usable, found.problems
     assert answers
@@ -219,9 +219,10 @@ def _from_table(source: Input, file: LabelFile, classes: list[Any]) -> list[Any]
 
 
 def _check_draw(
-    answers: Answers | None, source: Input, file: LabelFile, is_given: Mask, usable: Ints
+    answers: Answers | None, source: Input, file: LabelFile, y: list[Any], usable: Ints
 ) -> None:
     """Refuse a sample that skips items of its draw, or after which others came."""
+    is_given = np.array([label is not None for label in y])
     draws = Arrivals.read(answers.model).draws if answers else []
     keys = np.array(source.keys if draws else [])
     given = set(keys[is_given].tolist()) if draws else set()

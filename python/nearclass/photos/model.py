@@ -115,9 +115,10 @@ class Model:
 
     def workers(self, n_images: int) -> AbstractContextManager[None]:
         """Use all cores, unless the user has chosen workers or the extractor needs none."""
+        if not (may_start_workers.get() and self.extractor):
+            return nullcontext()
         has_chosen = get_active_backend()[1] is not None or dask_client()
-        needs_none = not self.extractor or Can.USE_ALL_CORES in kind_of(self.extractor).can
-        if has_chosen or needs_none or not may_start_workers.get():
+        if has_chosen or Can.USE_ALL_CORES in kind_of(self.extractor).can:
             return nullcontext()
         # Processes, not threads: a thread still inside OpenCV after Ctrl-C would abort the exit.
         return workers(min(cpu_count(), 1 + n_images // _IMAGES_PER_WORKER))
@@ -242,7 +243,7 @@ def _pieces_of(data: FeatureSet, classifier: Any) -> Iterator[Extraction]:
     columns = list(getattr(classifier, "feature_names_in_", []))
     order = column_order(data, columns, classifier.n_features_in_)
     positions = np.arange(len(data.items))
-    most = _IMAGES_AT_ONCE if data.features[0].ndim == 2 else None  # bags are as large as images
+    most = _IMAGES_AT_ONCE if data.features[0].ndim == 2 else None  # for bags
     for rows in chunks(len(positions), len(classifier.classes_), most):
         features = data.features[rows] if order is None else data.features[rows][:, order]
         yield Extraction(NamedRows(features, columns) if columns else features, positions[rows], {})

@@ -86,13 +86,12 @@ def sort(
         survey = Survey(folder, files, homes)
         plan = Plan(photographs, survey)
         if not dry_run:
-            (writer := Writer(survey, link)).carry_out(plan, homes, progress)
+            Writer(survey, link).carry_out(plan, homes, progress)
 
     places = {file.item: plan.places[file] for file in files}
-    if not dry_run and writer.undated:
-        _warn(f"{folder} refused the dates of {writer.undated:,} copies, so they bear today's")
     if unsorted := [item for item in listed.items if item not in places]:
-        _warn(f"{origin(data)} lacks these images, so they are not sorted: {some_of(unsorted)}")
+        message = f"{origin(data)} lacks these images, so they are not sorted"
+        warnings.warn(f"{message}: {some_of(unsorted)}", stacklevel=2)
     if ignored := [name for name in listed.ignored if name not in places]:
         say(f"No images, so left out of {origin(data)}: {some_of(ignored)}")
     _report(plan, survey, [places[item] for item in data.items], len(files), dry_run)
@@ -108,14 +107,16 @@ def _classes(
     if isinstance(data, ImageFolder):  # the RAW of a pair need not be decoded
         data = select_items(data, [n for n, item in enumerate(data.items) if item in items])
     by_position = {n: settled[item] for n, item in enumerate(data.items) if item in settled}
-    found = zip(data.items, verdicts(model, judge, data, progress, by_position), strict=True)
-    return [v.labels[0] if v.labels and not v.is_flagged else None for i, v in found if i in items]
+    found = verdicts(model, judge, data, progress, by_position)
+    classes = (one.labels[0] if one.labels and not one.is_flagged else None for one in found)
+    return [name for item, name in zip(data.items, classes, strict=True) if item in items]
 
 
 def _report(plan: Plan, survey: Survey, places: list[str], n_files: int, dry_run: bool) -> None:
     folder = survey.folder
     if plan.by_hand:
-        _warn(f"these were moved by hand in {folder}, and stay there: {some_of(plan.by_hand)}")
+        message = f"these were moved by hand in {folder}, and stay there"
+        warnings.warn(f"{message}: {some_of(plan.by_hand)}", stacklevel=3)
     if plan.unexplained:
         say(
             f"These lie outside their class in {folder}, and stay, as sort has no record of "
@@ -131,7 +132,3 @@ def _report(plan: Plan, survey: Survey, places: list[str], n_files: int, dry_run
     say(f"{'Would sort' if dry_run else 'Sorted'} {len(places):,} images{sidecars} into {folder}:")
     for name, size in sorted(Counter(Path(place).parent for place in places).items()):
         say(f"{size:9,}  {name}")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=3)

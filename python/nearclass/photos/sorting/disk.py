@@ -40,10 +40,10 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Writer:
-    """Changes a sorted folder whose lock is held, and counts the copies that stay `undated`."""
+    """Changes a sorted folder whose lock is held."""
 
     def __init__(self, survey: Survey, link: bool) -> None:
-        self._folder, self._link, self.undated = survey.folder, link, 0
+        self._folder, self._link, self._n_undated = survey.folder, link, 0
         for draft in survey.drafts:  # first, as the disk may be full of them
             draft.unlink(missing_ok=True)
         self._log = Log(survey.folder, survey.files)
@@ -63,6 +63,9 @@ class Writer:
         for name in {copy.folder for copy in left} - {"", *homes}:
             with suppress(OSError):
                 (self._folder / name).rmdir()
+        if self._n_undated:
+            message = f"{self._folder} refused the dates of {self._n_undated:,} copies"
+            warnings.warn(f"{message}, so they bear today's", stacklevel=3)
 
     def _make(self, file: File, was: File | None, original: Original | None) -> None:
         """Make `file` from the one that `was` there, or else from the `original`."""
@@ -107,7 +110,7 @@ class Writer:
             try:
                 os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
             except OSError:
-                self.undated += 1
+                self._n_undated += 1
             _publish(draft, path, over_link)
 
 
