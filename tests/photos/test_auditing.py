@@ -255,6 +255,21 @@ def test_a_drawn_table_may_be_filled_in_part_but_not_here_and_there(job, cli):
         nc.photos.count("model.npz", "photos.npz", labels=dict(labels[::2]))
 
 
+def test_a_drawn_table_is_no_test_once_its_mistakes_are_taught(here, cli):
+    X, y = toy_embeddings((50,) * 6)
+    y[::12] = np.roll(y, 50)[::12]  # which no model can tell by their looks
+    job = Job(X, y)
+    labels, guesses = filled(job, cli, 130), nc.load("model.npz").predict(X)
+    write_sample(labels)
+    mistakes = {item: name for item, name in labels.items() if guesses[int(item[:4])] != name}
+    nc.photos.update("model.npz", "photos.npz", mistakes)
+    for line in BOTH:
+        said = cli(f"{line} --labels sample.csv", code=1).err
+        assert f"taught {len(mistakes)} items of sample.csv after the draw" in said
+    write_sample(filled(job, cli))
+    cli(f"{BOTH[0]} --labels sample.csv")
+
+
 def test_a_table_of_ones_own_does_not_cover_images_that_are_newer(job, cli):
     write_sample(dict(zip(job.items[::2], job.y[::2], strict=True)))
     cli(f"{BOTH[0]} --labels sample.csv")

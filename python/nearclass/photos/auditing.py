@@ -153,7 +153,7 @@ def _sampled(
     found = model.gather(partial(Predictions.of, model.classifier), source)
     predictions = Predictions(*map(np.concatenate, zip(*found.features, strict=True)))
     if file:
-        _check_draw(answers, source, file, y, found.usable)
+        _check_draw(answers, source, file, y, found.usable, found.usable[predictions.is_taught])
         y = [y[position] for position in found.usable]
         return RandomSample.checked(classes, predictions, y), found.usable, found.problems
     assert answers
@@ -219,9 +219,14 @@ def _from_table(source: Input, file: LabelFile, classes: list[Any]) -> list[Any]
 
 
 def _check_draw(
-    answers: Answers | None, source: Input, file: LabelFile, y: list[Any], usable: Ints
+    answers: Answers | None,
+    source: Input,
+    file: LabelFile,
+    y: list[Any],
+    usable: Ints,
+    taught: Ints,
 ) -> None:
-    """Refuse a sample that skips items of its draw, or after which others came."""
+    """Refuse a sample that skips items of its draw, was taught since, or lacks later items."""
     is_given = np.array([label is not None for label in y])
     draws = Arrivals.read(answers.model).draws if answers else []
     keys = np.array(source.keys if draws else [])
@@ -229,6 +234,9 @@ def _check_draw(
     if own := [(sample, whole) for sample, whole in draws if given <= set(sample)]:
         if not any(given == set(sample[: len(given)]) for sample, _ in own):
             raise ValueError(f"{file.path} {_SKIPPING}")
+        if n_learnt := is_given[taught].sum():  # which may be its mistakes, as in `why_void`
+            message = f"the model was taught {n_learnt:,} items of {file.path} after the draw"
+            raise ValueError(f"{message}, so it is no test. For a new sample, {_DRAW}")
         is_later, hint = ~np.isin(keys, own[-1][1]), ""
     else:
         is_later = _are_newer(source.data, file, is_given)
