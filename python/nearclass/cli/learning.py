@@ -74,7 +74,12 @@ _target_labels = path(
     metavar="FILE_OR_LIST",
     help="the classes: a list with commas, a text file, or a table of class and description",
 )
-@repeated("--template", "templates", metavar="TEXT", help='for the names, as "an X-ray of {}"')
+@repeated(
+    "--template",
+    "templates",
+    metavar="TEXT",
+    help='a sentence for the names, as "an aerial photo of {}"',
+)
 @_model_output
 @path("--adapt", "UNLABELLED", "then adapt to these images or features")
 @path("--attributes", "TABLE", "for zero-shot: a row of numbers for every class, seen or not")

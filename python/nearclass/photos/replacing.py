@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 from filelock import FileLock, Timeout
 
 from nearclass.core.estimator import is_adapted, kind_of
+from nearclass.core.labels import UNLABELLED
 from nearclass.io import FeatureSet, ImageFolder, headings, list_images
 from nearclass.io.arrays.array_file import ArrayFile
 from nearclass.io.data import Options, origin
@@ -159,10 +160,11 @@ def _count_lost_labels(model: Model, base: Any, given: Iterable[Input]) -> int:
     if len(labels) == 0:
         return 0
     # Each label goes by its place in the old model, so that copies count once.
-    lost = {(place, loose(labels[place])) for place in old._recognise(items, True).tolist()}
+    lost = {(place, loose(labels[place])) for place in old._recognise(items, exactly=True).tolist()}
     if base is not None and _form(base) == _form(old) and len(base._taught_items()[1]):
         items, labels = base._taught_items()
-        lost -= set(zip(old._recognise(items, True).tolist(), map(loose, labels), strict=True))
+        kept = zip(old._recognise(items, exactly=True).tolist(), map(loose, labels), strict=True)
+        lost -= {(place, name) for place, name in kept if place != UNLABELLED}
     for source in given:
         y, wanted = source.y, {name for _, name in lost}
         some = [n for n, label in enumerate(y) if label is not None and loose(label) in wanted]
