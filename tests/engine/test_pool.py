@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearclass as nc
-from nearclass.engine.copies import group_copies
 from nearclass.engine.gaussian_process import most_informative
+from nearclass.engine.graph import group_copies
 from nearclass.engine.pool import Pool, sees_alike
 from toy_names import toy_embeddings
 from toy_problems import KINDS, problem

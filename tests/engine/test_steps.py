@@ -10,8 +10,7 @@ from sklearn.preprocessing import normalize
 
 from nearclass.engine import graph
 from nearclass.engine.batch import Items
-from nearclass.engine.copies import group_copies
-from nearclass.engine.graph import Graph
+from nearclass.engine.graph import Graph, group_copies
 from nearclass.engine.open_set import margins
 from nearclass.engine.priors import sinkhorn_scaling, with_prior
 from nearclass.engine.self_training import GAP_SHRINKAGE, Problem, align, surest_of_each_class

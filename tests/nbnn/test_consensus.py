@@ -10,9 +10,8 @@ from nbnn_reference import shifted_bags
 from nearclass.bags import as_bags
 from nearclass.engine.graph import Graph
 from nearclass.nbnn import danbnn
-from nearclass.nbnn.consensus import clustering, ridge
+from nearclass.nbnn.consensus import clustering, fit_codebook, ridge
 from nearclass.nbnn.selection import by_confidence
-from nearclass.nbnn.vlad import fit_codebook
 from nearclass.search.gallery import Gallery
 from nearclass.trust.calibration import fit_temperature
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal, multivariate_t, permutation_test
 
 import nearclass as nc
-from nearclass.zeroshot.gaussians import Gaussians, Pooling
+from nearclass.zeroshot.links import Gaussians, Pooling
 from nearclass.zeroshot.validation import gain_over_chance
 from toy_classes import spread_problem, zero_shot_problem
 
@@ -51,7 +51,8 @@ def test_an_unseen_class_is_the_geometric_mean_of_its_experts(absences):
         covariance = covariances[members].mean(axis=0) + np.diag(means[members].var(axis=0))
         logs.append(multivariate_normal(means[members].mean(axis=0), covariance).logpdf(rows))
     known = Gaussians.of(means, np.ones(4), covariances)
-    (mean,), (covariance,) = Pooling(absences).predict(known, means, seen, seen[:1] * 2).values()
+    placed = Pooling(absences).predict(known, means, seen, seen[:1] * 2)
+    (mean,), (covariance,) = placed.points, placed.covariances
     assert np.ptp(multivariate_normal(mean, covariance).logpdf(rows) - np.mean(logs, axis=0)) < 1e-9
 
 

@@ -15,7 +15,7 @@ from nearclass.zeroshot import (
     move_descriptors,
     solve_correspondence,
 )
-from nearclass.zeroshot.relational.classifier import correspondence
+from nearclass.zeroshot.relational import correspondence
 from nearclass.zeroshot.relational.embedding import _has_settled, relational_loss
 
 

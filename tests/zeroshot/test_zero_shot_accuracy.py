@@ -9,7 +9,7 @@ import nearclass as nc
 from nearclass.evaluation import generalized_scores
 from nearclass.io import read_xlsa
 from nearclass.zeroshot.holdout import holdouts
-from nearclass.zeroshot.regression import Regression
+from nearclass.zeroshot.links import Regression
 from toy_classes import zero_shot_problem
 
 

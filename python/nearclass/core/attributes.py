@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Floats, Ints, as_real_array, some_of
+from nearclass._checks import Floats, Ints, Labels, Mask, as_real_array, some_of
 
 
 class ClassEmbeddings(dict[Any, Floats]):
@@ -18,9 +17,7 @@ class ClassEmbeddings(dict[Any, Floats]):
         self.logit_scale = logit_scale
 
 
-def read_attributes(
-    table: Any, name: str, noun: str = "attributes"
-) -> tuple[NDArray[Any], Floats, Ints]:
+def read_attributes(table: Any, name: str, noun: str = "attributes") -> tuple[Labels, Floats, Ints]:
     """Return the sorted classes, their descriptors in that order, and each descriptor's class.
 
     A class has several descriptors where a mapping gives it a 2-d array, or where a DataFrame
@@ -40,7 +37,9 @@ def read_attributes(
         raise ValueError(f"{name} has no classes")
     labels = [label for label, _ in entries]
     blocks = [_as_descriptors(values, f"{name}[{some_of([label])}]") for label, values in entries]
-    _check_widths(labels, blocks, name, noun)
+    usual = np.bincount([block.shape[1] for block in blocks]).argmax()
+    if odd := [c for c, block in zip(labels, blocks, strict=True) if block.shape[1] != usual]:
+        raise ValueError(f"{name} has {usual} {noun} for most classes, but not {some_of(odd)}")
     if bad := [c for c, block in zip(labels, blocks, strict=True) if not np.isfinite(block).all()]:
         raise ValueError(f"{name} has NaN or infinity for {some_of(bad)}")
     classes, positions = sorted_classes(labels, name)
@@ -49,25 +48,22 @@ def read_attributes(
     return classes, np.concatenate(blocks)[order], owners[order]
 
 
-def sorted_classes(labels: list[Any], name: str) -> tuple[NDArray[Any], Ints]:
+def sorted_classes(labels: list[Any], name: str) -> tuple[Labels, Ints]:
     """Return the distinct labels in order, and the position of each label among them."""
     if len({isinstance(label, str) for label in labels}) > 1:
         raise ValueError(f"{name} mixes strings and numbers as classes: use one kind of label")
     return np.unique(np.array(labels), return_inverse=True)
 
 
-def check_distinct(
-    classes: NDArray[Any], descriptors: Floats, owners: Ints, seen: NDArray[np.bool_]
-) -> None:
+def check_distinct(classes: Labels, descriptors: Floats, owners: Ints, seen: Mask) -> None:
     """Refuse an unseen class that has another's attributes; of seen twins, only warn."""
     groups = np.unique(descriptors + 0.0, axis=0, return_inverse=True)[1].ravel()
     shared = (np.unique(owners[groups == g]) for g in np.flatnonzero(np.bincount(groups) > 1))
     twins = [members for members in shared if len(members) > 1]
     if not twins:
         return
-    message = "these classes have identical attributes: " + "; ".join(
-        some_of(classes[members]) for members in twins
-    )
+    names = "; ".join(some_of(classes[members]) for members in twins)
+    message = f"these classes have identical attributes: {names}"
     if not seen[np.concatenate(twins)].all():
         raise ValueError(f"{message}. Add an attribute that tells them apart, or merge them")
     warnings.warn(f"{message}. Only their images can tell them apart", stacklevel=2)
@@ -78,10 +74,3 @@ def _as_descriptors(values: Any, name: str) -> Floats:
     if array.ndim > 2 or array.size == 0:
         raise ValueError(f"{name} must be a vector, or one vector a row, not shape {array.shape}")
     return np.atleast_2d(array)
-
-
-def _check_widths(labels: list[Any], blocks: list[Floats], name: str, noun: str) -> None:
-    widths = np.array([block.shape[1] for block in blocks])
-    usual = np.bincount(widths).argmax()
-    if odd := [label for label, width in zip(labels, widths, strict=True) if width != usual]:
-        raise ValueError(f"{name} has {usual} {noun} for most classes, but not {some_of(odd)}")

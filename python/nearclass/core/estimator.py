@@ -1,11 +1,9 @@
 """The model contract: what an estimator holds, and the one declaration of each kind."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
-from functools import reduce
-from operator import attrgetter, or_
+from operator import attrgetter
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -33,55 +31,41 @@ class Can(Flag):
     USE_ALL_CORES = auto()  # an extractor that gains nothing from worker processes on one machine
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Kind:
-    """All that the rest of nearclass knows about an estimator. `declare` describes the fields."""
+    """All that model files, the command line and the reports know about an estimator.
 
-    estimator: type["Estimator[Any, Any]"]
-    tag: str
-    takes: Input
-    fitted: type | None
-    adapted: type | None
-    method: str | None
-    can: Can
-    caveat: str | None
-
-
-KINDS: dict[str, Kind] = {}
-
-
-def declare(
-    tag: str,
-    *,
-    takes: Input = "rows",
-    fitted: type | None = None,
-    adapted: type | None = None,
-    method: str | None = None,
-    can: Can = Can.NOTHING,
-    caveat: str | None = None,
-) -> Callable[[type[Self]], type[Self]]:
-    """Make the decorated estimator known to model files, the command line and the reports.
-
-    Args:
+    Attributes:
         tag: Its name in model files, which never changes.
         takes: What it is given for each item: a row, a bag of descriptors, or an image.
         fitted: The frozen dataclass of what `fit` learns. Its fields are the stored ones.
         adapted: The same for what `adapt` adds.
         method: Its name in `nearclass fit --method`, if it is offered there.
-        can: What it offers beyond the `_can` of its base classes.
+        can: What it offers. The `_can` of each of its base classes is added.
         caveat: What the command line tells a user who adapts it.
     """
 
-    def register(estimator: type[Self]) -> type[Self]:
-        if tag in KINDS:
-            raise ValueError(f"the tag {tag!r} is {KINDS[tag].estimator.__name__}'s")
-        inherited = (vars(base).get("_can", Can.NOTHING) for base in estimator.__mro__)
-        offered = reduce(or_, inherited, can)
-        kind = Kind(estimator, tag, takes, fitted, adapted, method, offered, caveat)
-        estimator._kind = KINDS[tag] = kind
+    tag: str
+    takes: Input = "rows"
+    fitted: type | None = None
+    adapted: type | None = None
+    method: str | None = None
+    can: Can = Can.NOTHING
+    caveat: str | None = None
+
+    def __call__(self, estimator: type[Self]) -> type[Self]:
+        """Declare the decorated `estimator` to be of this kind."""
+        if self.tag in KINDS:
+            raise ValueError(f"the tag {self.tag!r} is {KINDS[self.tag].estimator.__name__}'s")
+        for base in estimator.__mro__:
+            self.can |= vars(base).get("_can", Can.NOTHING)
+        self.estimator: type[Estimator[Any, Any]] = estimator
+        estimator._kind = KINDS[self.tag] = self
         return estimator
 
-    return register
+
+declare = Kind
+KINDS: dict[str, Kind] = {}
 
 
 class Records(NamedTuple):

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from nearclass._checks import Ints, some_of
+from nearclass._checks import Ints, Labels, Mask, some_of
 
 UNLABELLED = -1
 
 
-def as_labels(y: Any, n_items: int) -> NDArray[Any]:
+def as_labels(y: Any, n_items: int) -> Labels:
     """Return one label per item as a 1-d array, which may still hold missing labels."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
@@ -27,21 +26,21 @@ def as_labels(y: Any, n_items: int) -> NDArray[Any]:
     return labels
 
 
-def is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
+def is_missing(labels: Labels) -> Mask:
     """Mark None, NaN and pandas' NA."""
     if labels.dtype != object:
         return labels != labels
     return np.array([label is None or str(label == label) != "True" for label in labels], bool)
 
 
-def masked(labels: NDArray[Any], domains: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+def masked(labels: Labels, domains: Labels, classes: Labels) -> Labels:
     """Return a target's labels, with None for those that must not be learnt.
 
     skada marks an item without a label with -1. A domain without that mark has come with its
     answers, which are there to score the model.
     """
 
-    def is_minus_one(names: NDArray[Any]) -> NDArray[np.bool_]:
+    def is_minus_one(names: Labels) -> Mask:
         return np.isin(names.astype(str), ("-1", "-1.0"))
 
     is_blank = is_missing(labels) | is_minus_one(labels)
@@ -51,7 +50,7 @@ def masked(labels: NDArray[Any], domains: NDArray[Any], classes: NDArray[Any]) -
     return kept
 
 
-def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
+def encode_labels(labels: Labels) -> tuple[Labels, Ints]:
     """Return the sorted classes, and each item's position among them."""
     if (missing := is_missing(labels)).any():
         raise ValueError(
@@ -69,14 +68,7 @@ def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
     return np.unique(labels, return_inverse=True)
 
 
-def merge_classes(classes: NDArray[Any], labels: NDArray[Any]) -> tuple[NDArray[Any], Ints, Ints]:
-    """Return the classes of both, and the positions of `classes` and of `labels` among them."""
-    both = [*classes.tolist(), *labels.tolist()]
-    merged, codes = encode_labels(as_labels(both, len(both)))
-    return merged, codes[: len(classes)], codes[len(classes) :]
-
-
-def encode_partial_labels(y: Any, n_items: int, classes: NDArray[Any]) -> Ints:
+def encode_partial_labels(y: Any, n_items: int, classes: Labels) -> Ints:
     """Return each item's position among `classes`, or UNLABELLED where it has no label."""
     codes = np.full(n_items, UNLABELLED, dtype=np.int64)
     if y is None:

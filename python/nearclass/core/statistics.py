@@ -33,9 +33,8 @@ def evenly_spaced(n_items: int, most: int) -> Ints:
 
 def one_hot(codes: Ints, n_classes: int) -> csr_array:
     """Return sparse (rows, classes) memberships."""
-    return csr_array(
-        (np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), n_classes)
-    )
+    n_rows = len(codes)
+    return csr_array((np.ones(n_rows), codes, np.arange(n_rows + 1)), (n_rows, n_classes))
 
 
 def class_means(X: Floats, codes: Ints, n_classes: int) -> Floats:
@@ -124,7 +123,5 @@ def first_not_clearly_worse(hits: Mask, required_gain: float = 0.0) -> int:
     the candidate's errors.
     """
     behind = hits[hits.sum(axis=1).argmax()].astype(int) - hits
-    noise = 2 * np.sqrt(np.abs(behind).sum(axis=1))
-    return int(
-        (behind.sum(axis=1) <= np.maximum(noise, required_gain * (~hits).sum(axis=1))).argmax()
-    )
+    noise, required = 2 * np.sqrt(np.abs(behind).sum(axis=1)), required_gain * (~hits).sum(axis=1)
+    return int((behind.sum(axis=1) <= np.maximum(noise, required)).argmax())

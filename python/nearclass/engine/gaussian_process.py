@@ -44,7 +44,7 @@ class Inputs:
         coordinates: Their diffusion coordinates in the batch: short for an item unlike it, and
             of no width if there is no batch.
         priors: The model's calibrated probabilities, with 0 only for a class that it lacks.
-        known: From 0 to 1: how surely each item is of none of those.
+        known: From 0 to 1: how surely each item is of a class that the model does not lack.
     """
 
     points: Floats
@@ -200,10 +200,7 @@ def most_informative(covariance: Floats, errors: Floats, n: int, n_asked: int = 
     whatever the answer will be, which spreads the choices over the collection. The first `n_asked`
     items have been chosen already.
     """
-    covariance, weights = (
-        covariance.astype(np.float32),
-        (errors + LEAST_ERROR).astype(np.float32),
-    )
+    covariance, weights = covariance.astype(np.float32), (errors + LEAST_ERROR).astype(np.float32)
     reach = weights @ covariance**2
     chosen: list[int] = []
     for turn in range(min(n_asked + n, len(errors))):

@@ -1,5 +1,6 @@
 """The items that a person has labelled, and recognising them when they come again."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +10,11 @@ import numpy as np
 from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.bags import Bags, offsets_of
 from nearclass.core.estimator import Input
-from nearclass.core.labels import UNLABELLED, as_labels, encode_labels, merge_classes
+from nearclass.core.labels import UNLABELLED, as_labels, encode_labels
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import class_means, one_hot, squared_lengths
 from nearclass.engine.batch import HEIGHT, ROUNDING, Batch
-from nearclass.engine.copies import BURST, COPY
+from nearclass.engine.graph import BURST, COPY
 from nearclass.search import knn
 
 DROPPED = -1
@@ -40,15 +41,10 @@ class Labelled:
     with_batch: Mask
 
     @classmethod
-    def of(cls, X: Floats | Bags, y: Labels, classes: Labels, with_batch: bool) -> "Labelled":
-        rows, offsets = X.stacked() if isinstance(X, Bags) else (X.copy(), np.arange(len(X) + 1))
-        classes, homes, codes = merge_classes(classes, y)
-        return cls(classes, homes, rows, offsets, codes, np.full(len(X), with_batch))
-
-    @classmethod
     def none(cls, layout: Layout) -> "Labelled":
-        rows = np.empty((0, layout.n_features), np.float32)
-        return cls.of(rows, layout.classes[:0], layout.classes, with_batch=False)
+        classes, homes = np.unique(layout.classes, return_inverse=True)
+        rows, codes = np.empty((0, layout.n_features), np.float32), np.arange(0)
+        return cls(classes, homes, rows, np.arange(1), codes, np.empty(0, bool))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -81,15 +77,18 @@ class Labelled:
         """Turn columns for the fitted classes into columns for `classes`."""
         return values @ one_hot(self.homes % (len(self.classes) + 1), len(self.classes) + 1)[:, :-1]
 
-    def followed_by(self, later: "Labelled") -> "Labelled":
-        """`later` must know all of these classes."""
-        earlier = self.renamed(self.classes.tolist(), later.classes.tolist())
+    def followed_by(self, X: Floats | Bags, y: Labels, with_batch: bool) -> "Labelled":
+        """Add items, and any classes that are new among their labels."""
+        spelling = {name: name for name in self.classes.tolist()}  # so that 1.0 is the class 1
+        names = [spelling.get(name, name) for name in y.tolist()]
+        earlier = self.renamed(list(spelling), names)
+        rows, offsets = X.stacked() if isinstance(X, Bags) else (X, np.arange(len(X) + 1))
         return replace(
             earlier,
-            rows=np.concatenate([self.rows, later.rows]),
-            offsets=np.append(self.offsets[:-1], self.offsets[-1] + later.offsets),
-            codes=np.append(earlier.codes, later.codes),
-            with_batch=np.append(self.with_batch, later.with_batch),
+            rows=np.concatenate([self.rows, rows]),
+            offsets=np.append(self.offsets[:-1], self.offsets[-1] + offsets),
+            codes=np.append(earlier.codes, np.searchsorted(earlier.classes, names)),
+            with_batch=np.append(self.with_batch, np.full(len(X), with_batch)),
         )
 
     def select(self, kept: Mask) -> "Labelled":
@@ -131,9 +130,8 @@ def variance_of(points: Floats, codes: Ints) -> float:
     if len(points) == 0:
         return _USUAL_VARIANCE
     classes, codes, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    within = counts[codes] @ squared_lengths(
-        points - class_means(points, codes, len(classes))[codes]
-    )
+    residuals = points - class_means(points, codes, len(classes))[codes]
+    within = counts[codes] @ squared_lengths(residuals)
     scatter = squared_lengths(points - points.mean(axis=0)).sum() + within / len(points) / 2
     return float(scatter + _USUAL_VARIANCE) / len(points)
 
@@ -171,10 +169,8 @@ def superseded(
         is_copy = squares <= radii[old].clip(max=2 * variance * COPY)
         is_corrected = is_copy & (labelled.codes[old] != labelled.codes[new][nearest])
         # A label from `partial_fit` must outlast one that goes when adapting is undone.
-        is_repeated = (squares <= ROUNDING**2) & (
-            labelled.with_batch[old] >= labelled.with_batch[-1]
-        )
-        is_superseded[old] = is_corrected | is_repeated
+        may_go = labelled.with_batch[old] >= labelled.with_batch[-1]
+        is_superseded[old] = is_corrected | (may_go & (squares <= ROUNDING**2))
     return is_superseded
 
 
@@ -185,6 +181,11 @@ def recognise(queries: Floats, points: Floats, radii: Floats) -> Ints:
     squares, from_last = _nearest(queries, points[::-1])  # so that the latest wins a tie
     nearest = len(points) - 1 - from_last
     return np.where(squares <= radii[nearest], nearest, UNLABELLED)
+
+
+def digest(item: Floats) -> str:
+    """Tell a row or a bag by its exact values, whatever their type."""
+    return hashlib.sha256(item.astype(np.float64, copy=False).tobytes()).hexdigest()
 
 
 def _nearest(queries: Floats, points: Floats) -> tuple[Floats, Ints]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints, Labels, Mask, some_of
-from nearclass.core.estimator import Can, Records, is_fitted
+from nearclass.core.estimator import Can, Records, from_adapt, is_fitted
 from nearclass.core.labels import UNLABELLED, as_labels, encode_labels
 from nearclass.core.layout import as_items
 from nearclass.core.statistics import by_chunks, evenly_spaced
@@ -29,6 +29,7 @@ class Learner(ABC):
     """
 
     _can = Can.CHECK | Can.UPDATE | Can.HOLD_LABELS
+    _check = from_adapt("check")
 
     @abstractmethod
     def _embed(self, X: Any) -> Floats:
@@ -57,11 +58,9 @@ class Learner(ABC):
     @property
     def check_(self: Model) -> AdaptationCheck:
         """What the last `adapt` did to its batch, and how accurate the model probably is there."""
-        if self._adapted is None:
-            raise AttributeError(f"this {type(self).__name__} is not adapted: call 'adapt' first")
         if self._taught is None or self._batch is None:
-            return self._adapted.check
-        return replace(self._adapted.check, estimated_accuracy=self._taught.accuracy)
+            return self._check
+        return replace(self._check, estimated_accuracy=self._taught.accuracy)
 
     def partial_fit(self: Model, X: Any, y: Any, classes: Any = None) -> Model:
         """Learn from more labelled items, of new classes too. They count until the next `fit`.
@@ -118,9 +117,7 @@ class Learner(ABC):
         return self._adapted and self._adapted.batch
 
     def _taught_items(self: Model) -> tuple[Any, Labels]:
-        if self._taught is None:
-            return [], self.classes_[:0]
-        return self._taught.labelled.items(self._kind.takes), self._taught.labelled.labels
+        return self._labelled.items(self._kind.takes), self._labelled.labels
 
     def _recognise(self: Model, X: Any, exactly: bool = False) -> Ints:
         if (taught := self._taught) is None:
@@ -130,11 +127,7 @@ class Learner(ABC):
     def _labelled_with(self: Model, X: Any, y: Labels, with_batch: bool) -> Labelled:
         """Return the labels so far, followed by these."""
         self._check_teachable()
-        if len(X) == 0:
-            return self._labelled
-        spelling = {name: name for name in self.classes_.tolist()}  # so that 1.0 is the class 1
-        y = np.array([spelling.get(name, name) for name in y.tolist()], dtype=object)
-        return self._labelled.followed_by(Labelled.of(X, y, self.classes_, with_batch))
+        return self._labelled.followed_by(X, y, with_batch) if len(X) else self._labelled
 
     def _after_adapt(self: Model, X: Any, codes: Ints, **options: Any) -> Records:
         given = codes != UNLABELLED
@@ -244,9 +237,8 @@ class Learner(ABC):
 
     def _most_informative(self: Model, inputs: Inputs, n: int, n_asked: int = 0) -> Ints:
         if count_labels(self):
-            taught = self._taught
-            covariance = taught.process.covariance(inputs)
-            probabilities = taught.probabilities(inputs)
+            covariance = self._taught.process.covariance(inputs)
+            probabilities = self._taught.probabilities(inputs)
         else:
             variance = variance_of(inputs.points, np.arange(len(inputs.points)))
             scale = kernel_scale(variance, len(self.classes_))

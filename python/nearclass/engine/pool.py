@@ -69,8 +69,7 @@ class Pool:
         """Return the label that each item has been given, or UNLABELLED."""
         if (taught := model._records.taught) is None:
             return np.full(len(rows), UNLABELLED)
-        found = by_chunks(lambda part: taught.recognise(self.inputs.points[part], exactly), rows)
-        return np.append(taught.labelled.codes, UNLABELLED)[found]
+        return by_chunks(lambda part: taught.given(self.inputs.points[part], exactly), rows)
 
     def strays(self, model: Model, rows: Ints) -> Mask:
         is_stray = self.is_stray[rows]

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Floats, as_real_array, some_of
+from nearclass._checks import Floats, Labels, as_real_array, some_of
 
 PRIOR_NOISE = 0.4  # how uneven errors alone make an even batch look
 
 _EM_ROUNDS = 30
 
 
-def given_priors(proportions: Any, classes: NDArray[Any]) -> Floats:
+def given_priors(proportions: Any, classes: Labels) -> Floats:
     """Read a mapping from class to share, or one share for each of `classes`."""
     if hasattr(proportions, "items"):
         given, labels = dict(proportions.items()), classes.tolist()

@@ -12,8 +12,7 @@ from nearclass.core.classifier import Fit
 from nearclass.core.estimator import Can, Records, from_adapt
 from nearclass.core.statistics import by_chunks
 from nearclass.engine.batch import Batch, Items, group_means, log_posteriors
-from nearclass.engine.copies import group_copies
-from nearclass.engine.graph import TOO_FEW_ITEMS
+from nearclass.engine.graph import TOO_FEW_ITEMS, group_copies
 from nearclass.engine.labelled import DROPPED, Labelled
 from nearclass.engine.learner import Learner, Model
 from nearclass.engine.open_set import OpenSet, open_set_scores
@@ -82,10 +81,8 @@ class RowLearner(Learner):
         kept = labelled.homes != DROPPED
         if len(report.classes) != len(kept) or not kept.any():  # `add_classes` makes it longer
             return report
-        classes = labelled.classes[labelled.homes[kept]]
-        return replace(
-            report, classes=classes, shares=report.shares[kept], moves=report.moves[kept]
-        )
+        classes, shares = labelled.classes[labelled.homes[kept]], report.shares[kept]
+        return replace(report, classes=classes, shares=shares, moves=report.moves[kept])
 
     @abstractmethod
     def _move(
@@ -142,12 +139,11 @@ class RowLearner(Learner):
         known = None
         if adapted.priors is not None:
             priors = zip(old.classes.tolist(), old.summed(adapted.priors), strict=True)
-            known = {name: share for name, share in priors if name in old.fitted_names}
+            known = {name: prior for name, prior in priors if name in old.fitted_names}
         records = Learner._adapted_with(draft, adapted.rows, new, 0, proportions=known)
         check = replace(records.adapted.check, stray_rows=adapted.check.stray_rows)
-        return records._replace(
-            adapted=replace(records.adapted, bounds=adapted.bounds, check=check)
-        )
+        again = replace(records.adapted, bounds=adapted.bounds, check=check)
+        return records._replace(adapted=again)
 
     def _adapt_to(self: Model, X: Floats, labelled: Labelled, proportions: Any = None) -> Any:
         fitted, rng = self._fitted, np.random.default_rng(self.random_state)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from nearclass._checks import Floats, Ints, Labels
+from nearclass._checks import Floats, Ints
 from nearclass.core.classifier import Classifier
 from nearclass.engine.batch import Items, log_posteriors
 from nearclass.engine.graph import Graph
@@ -89,14 +89,15 @@ class SelfTrainer(RowLearner, Classifier[Fitted, SelfTrained]):
         self, X: Floats, items: Items | None, priors: Floats | None, rng: np.random.Generator
     ) -> Move:
         if items is None:
-            why = "the batch is too small to show clusters"
-            return stay_put(self._logits(X), self.classes_, priors, why)
+            return self._stay_put(
+                self._logits(X), priors, "the batch is too small to show clusters"
+            )
         return self._self_train(X, items.graph, priors, rng)
 
     def _self_train(
         self, X: Floats, graph: Graph, priors: Floats | None, rng: np.random.Generator
     ) -> Move:
-        logits, classes = self._logits(X), self.classes_
+        logits = self._logits(X)
         logits = logits - logits.mean(axis=1, keepdims=True)
         bias = logits.mean(axis=0)
         centred = logits - bias
@@ -108,13 +109,13 @@ class SelfTrainer(RowLearner, Classifier[Fitted, SelfTrained]):
             and graph.kappa(centred.argmax(axis=1)) < LEAST_KAPPA
         ):
             why = "the batch holds one class, or none that it tells apart"
-            move = stay_put(logits, classes, priors, why)
+            move = self._stay_put(logits, priors, why)
         else:
-            head = replace(Head.plain(len(classes), priors), offsets=centring(logits, graph) * bias)
+            head = replace(Head.plain(len(bias), priors), offsets=centring(logits, graph) * bias)
             # A small margin between classes is too weak a reason to leave an item out.
             rows, everything, nothing = self._embed(X), np.arange(len(X)), np.arange(0)
             problem = Problem(rows, graph, head.start(logits), everything, rows[nothing], nothing)
-            move = follow(head, self_train(problem, SETTINGS, priors, rng), logits, classes, priors)
+            move = self._follow(head, self_train(problem, SETTINGS, priors, rng), logits, priors)
         # The fourth neighbour is no copy: a burst of five would have been one item.
         trust = varying * signal_to_noise(centred, graph.neighbours[:, :4][:, -1]) / 2
         opinion = softmax(trust * graph.propagate(centred), axis=1)
@@ -123,6 +124,30 @@ class SelfTrainer(RowLearner, Classifier[Fitted, SelfTrained]):
         posteriors = move.posteriors ** open_set.scores.clip(0.05, 1)[:, None]
         posteriors /= posteriors.sum(axis=1, keepdims=True)
         return move._replace(posteriors=posteriors, opinions=(opinion,), open_set=open_set)
+
+    def _stay_put(self, logits: Floats, priors: Floats | None, why: str) -> Move:
+        head = Head.plain(logits.shape[1], priors)
+        posteriors = softmax(logits + head.bias, axis=1)
+        report = self._reported(posteriors, priors, np.zeros(logits.shape[1]), 0.0)
+        reason = f"The model stayed put, because {why}. {report.reason}"
+        return Move(head, posteriors, replace(report, reason=reason))
+
+    def _follow(
+        self, head: Head, outcome: Outcome, logits: Floats, priors: Floats | None, step: float = 1.0
+    ) -> Move:
+        """Go a `step` of the way from where `head` starts to the `outcome` of self-training."""
+        start = with_prior(head.start(logits), np.exp(head.bias))
+        posteriors = step * outcome.posteriors + (1 - step) * start
+        report = self._reported(posteriors, priors, step * outcome.moves, step)
+        head = replace(head, discriminant=outcome.discriminant, weight=step)
+        return Move(head, posteriors, report, step * outcome.smoothing)
+
+    def _reported(
+        self, posteriors: Floats, known: Floats | None, moves: Floats, step: float
+    ) -> AdaptationReport:
+        priors = predicted_priors(posteriors) if known is None else known
+        reason = describe_priors(priors, known is not None)
+        return AdaptationReport(self.classes_, priors, moves, step, reason)
 
     def _class_distances(self, X: Floats) -> Floats:
         return self._distances(X, self._adapted.head.offsets if self._adapted else 0.0)
@@ -135,43 +160,7 @@ class SelfTrainer(RowLearner, Classifier[Fitted, SelfTrained]):
         return np.ones(self._fitted.layout.n_classes)
 
     def _domain_gap(self, X: Floats) -> float:
-        return float("nan")
-
-
-def stay_put(logits: Floats, classes: Labels, priors: Floats | None, why: str) -> Move:
-    head = Head.plain(len(classes), priors)
-    posteriors = softmax(logits + head.bias, axis=1)
-    report = _report(classes, posteriors, priors, np.zeros(len(classes)), 0.0)
-    reason = f"The model stayed put, because {why}. {report.reason}"
-    return Move(head, posteriors, replace(report, reason=reason))
-
-
-def follow(
-    head: Head,
-    outcome: Outcome,
-    logits: Floats,
-    classes: Labels,
-    priors: Floats | None,
-    step: float = 1.0,
-) -> Move:
-    """Go a `step` of the way from where `head` starts to the `outcome` of self-training."""
-    start = with_prior(head.start(logits), np.exp(head.bias))
-    posteriors = step * outcome.posteriors + (1 - step) * start
-    return Move(
-        replace(head, discriminant=outcome.discriminant, weight=step),
-        posteriors,
-        _report(classes, posteriors, priors, step * outcome.moves, step),
-        step * outcome.smoothing,
-    )
-
-
-def _report(
-    classes: Labels, posteriors: Floats, known: Floats | None, moves: Floats, step: float
-) -> AdaptationReport:
-    priors = predicted_priors(posteriors) if known is None else known
-    return AdaptationReport(
-        classes, priors, moves, step, describe_priors(priors, known is not None)
-    )
+        return float("nan")  # scores alone do not tell
 
 
 def signal_to_noise(logits: Floats, neighbours: Ints) -> float:

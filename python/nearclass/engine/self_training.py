@@ -162,10 +162,7 @@ def align(problem: Problem, chosen: Ints, codes: Ints) -> tuple[Floats, Floats]:
     covariance. Directions in which the domains differ then count for little, as in nuisance
     attribute projection (Solomonoff et al. 2005), whichever classes the batch holds.
     """
-    rows, counts = (
-        problem.batch[chosen],
-        np.bincount(codes, minlength=problem.start.shape[1]),
-    )
+    rows, counts = problem.batch[chosen], np.bincount(codes, minlength=problem.start.shape[1])
     means = _means(rows, codes, len(counts))
     residuals = rows - means[codes]
     if len(problem.source):

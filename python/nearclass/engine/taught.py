@@ -58,15 +58,14 @@ class Taught:
     def probabilities(self, inputs: Inputs) -> Floats:
         return self._finished(self.process.probabilities(inputs), inputs)
 
-    def given(self, inputs: Inputs) -> Ints:
+    def given(self, points: Floats, exactly: bool = False) -> Ints:
         """Return the label of each item that has one, and else UNLABELLED."""
-        found = self.recognise(inputs.points)
-        return np.append(self.labelled.codes, UNLABELLED)[found]
+        return np.append(self.labelled.codes, UNLABELLED)[self.recognise(points, exactly)]
 
     def support(self, inputs: Inputs) -> Floats:
         """Return the part of each item's variance that the labels explain: 1 if it has one."""
         unexplained = self.process.posterior(inputs)[1] / inputs.variances
-        return np.where(self.given(inputs) == UNLABELLED, 1 - unexplained, 1.0)
+        return np.where(self.given(inputs.points) == UNLABELLED, 1 - unexplained, 1.0)
 
     def open_set_scores(self, own: Floats, fitted: Inputs) -> Floats:
         """Labels make the items near them known, and dropping a class makes its items unknown."""
@@ -82,14 +81,14 @@ class Taught:
         """Labels of a few classes cannot judge the rest, so the estimate without labels counts."""
         found, shrinkage = self.process.probabilities(batch), (1 - self.process.coverage) ** 2
         before, after = (batch.known * batch.priors.max(axis=1)).mean(), found.max(axis=1).mean()
-        temperature = matching_temperature(
-            log_posteriors(found), after + shrinkage * (before - after)
-        )
+        accuracy = after + shrinkage * (before - after)
+        temperature = matching_temperature(log_posteriors(found), accuracy)
         taught = replace(self, temperature=temperature if shrinkage else 1.0)
         return replace(taught, accuracy=float(taught._finished(found, batch).max(axis=1).mean()))
 
     def _finished(self, found: Floats, inputs: Inputs) -> Floats:
-        found, given = softmax(log_posteriors(found) / self.temperature, axis=1), self.given(inputs)
+        found = softmax(log_posteriors(found) / self.temperature, axis=1)
+        given = self.given(inputs.points)
         known = np.flatnonzero(given != UNLABELLED)
         found[known] *= 1e-12  # not 0, so that the other classes keep their order
         found[known, given[known]] = 1

@@ -1,7 +1,7 @@
 """Classes from their names."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class NameFit(CalibratedFit):
 
 
 @declare("names", fitted=NameFit, adapted=SelfTrained, method="names", can=Can.NAMES)
+@dataclass(eq=False, repr=False)
 class NameClassifier(SelfTrainer[NameFit]):
     """The name nearest to each image, in the space of a model such as CLIP or SigLIP.
 
@@ -47,18 +48,11 @@ class NameClassifier(SelfTrainer[NameFit]):
         text_embeddings_: A unit row for each class, or zeros for one that has only examples.
     """
 
-    def __init__(
-        self,
-        class_embeddings: Any,
-        *,
-        logit_scale: float | None = None,
-        extra_columns: int = 0,
-        random_state: Any = 0,
-    ) -> None:
-        self.class_embeddings = class_embeddings
-        self.logit_scale = logit_scale
-        self.extra_columns = extra_columns
-        self.random_state = random_state
+    class_embeddings: Any
+    _: KW_ONLY
+    logit_scale: float | None = None
+    extra_columns: int = 0
+    random_state: Any = 0
 
     @property
     def text_embeddings_(self) -> Floats:
@@ -141,10 +135,8 @@ def _read(class_embeddings: Any) -> tuple[Labels, Floats]:
     texts = unit_length(class_means(unit_length(rows), owners, len(classes)))
     if len(empty := classes[~texts.any(axis=1)]):
         raise ValueError(f"class_embeddings has only zeros for {some_of(empty)}")
-    _, groups, sizes = np.unique(
-        texts.round(6) + 0.0, axis=0, return_inverse=True, return_counts=True
-    )
-    if len(twins := classes[sizes[groups.ravel()] > 1]):
+    groups = np.unique(texts.round(6) + 0.0, axis=0, return_inverse=True)[1].ravel()
+    if len(twins := classes[np.bincount(groups)[groups] > 1]):
         raise ValueError(
             f"these classes have the same embedding as another: {some_of(twins)}. "
             "Describe them in words that differ"

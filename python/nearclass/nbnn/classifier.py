@@ -1,26 +1,60 @@
 """NBNN: the class whose descriptors lie nearest to an image's."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from nearclass._checks import Floats, Ints, Labels, Mask, check_integer
 from nearclass.bags import Bags, as_bags
-from nearclass.core.classifier import Classifier
+from nearclass.core.classifier import Classifier, Fit
 from nearclass.core.estimator import Can, declare, from_fit
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.parallel import parallel_map
 from nearclass.core.statistics import evenly_spaced
 from nearclass.engine.labelled import DROPPED, recognise
-from nearclass.nbnn.frame import fit_frame
-from nearclass.nbnn.records import NONE_REMOVED, GalleryChange, GalleryFit
+from nearclass.nbnn.frame import Frame, fit_frame
 from nearclass.search.gallery import ROWS_PER_CHUNK, Gallery, sum_by_image
 from nearclass.trust.calibration import fit_temperature
 
 # Probabilities are calibrated on about this many descriptors, but at least this many images.
 _CALIBRATION_ROWS, _CALIBRATION_IMAGES = 1 << 14, 100
 _SAME_MEAN = 1e-9  # a squared distance in the frame: above rounding, and far below other images
+
+
+@dataclass(frozen=True, eq=False)
+class GalleryFit(Fit):
+    """The source's descriptors, and how held-out source images fared among them."""
+
+    frame: Frame
+    gallery: Gallery
+    temperature: float
+    source_distance: float  # a descriptor's mean distance to the nearest class
+
+
+@dataclass(frozen=True, eq=False)
+class GalleryChange:
+    """The target images that joined the gallery, and the source images that left it."""
+
+    added: Gallery
+    removed: Ints
+
+    def applied_to(self, source: Gallery) -> Gallery:
+        """Return the gallery to search. It is joined once, and never saved."""
+        if not self._joined:
+            joined = source.followed_by(self.added)
+            joined.codes[self.removed] = -1
+            self._joined.append(joined)
+        return self._joined[0]
+
+    @cached_property
+    def _joined(self) -> list[Gallery]:
+        return []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
 Fitted = TypeVar("Fitted", bound=GalleryFit)
@@ -79,10 +113,8 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         return Gallery(*self._fitted.frame.apply(bags), codes, self._fitted.layout.n_classes)
 
     def _taught_items(self) -> tuple[Any, Labels]:
-        taught = self._taught_gallery()
-        return self._fitted.frame.undo(taught.descriptors, taught.offsets), self.classes_[
-            taught.codes
-        ]
+        taught, frame = self._taught_gallery(), self._fitted.frame
+        return frame.undo(taught.descriptors, taught.offsets), self.classes_[taught.codes]
 
     def _recognise(self, X: Bags, exactly: bool = False) -> Ints:
         return self._find(X, self._taught_gallery())
@@ -102,7 +134,7 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
         return recognise(np.concatenate(means), known, np.full(len(known), _SAME_MEAN))
 
     def _scores(self, X: Bags) -> Floats:
-        chunks = parallel_map(_score_chunk, self, X.chunks(ROWS_PER_CHUNK))
+        chunks = parallel_map(type(self)._chunk_scores, self, X.chunks(ROWS_PER_CHUNK))
         return np.concatenate([np.empty((0, len(self.classes_))), *chunks])
 
     def _chunk_scores(self, bags: Bags) -> Floats:
@@ -127,6 +159,7 @@ class GalleryClassifier(Classifier[Fitted, Adapted]):
 
 
 @declare("nbnn", takes="bags", fitted=GalleryFit, adapted=GalleryChange, method="nbnn")
+@dataclass(eq=False, repr=False, kw_only=True)
 class NBNN(GalleryClassifier[GalleryFit, GalleryChange]):
     """Naive Bayes nearest neighbour (Boiman, Shechtman and Irani, 2008).
 
@@ -140,16 +173,9 @@ class NBNN(GalleryClassifier[GalleryFit, GalleryChange]):
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
 
-    def __init__(
-        self,
-        *,
-        local_neighbors: int | None = None,
-        n_components: int | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.local_neighbors = local_neighbors
-        self.n_components = n_components
-        self.n_jobs = n_jobs
+    local_neighbors: int | None = None
+    n_components: int | None = None
+    n_jobs: int | None = None
 
     def _fit(self, X: Bags, codes: Ints, layout: Layout) -> GalleryFit:
         if self.local_neighbors is not None:
@@ -157,10 +183,8 @@ class NBNN(GalleryClassifier[GalleryFit, GalleryChange]):
         return self._fit_gallery(X, codes, layout)
 
     def _adapt(self, X: Bags, codes: Ints) -> GalleryChange | None:
-        labelled = codes != UNLABELLED
-        if not labelled.any():
-            return None
-        return GalleryChange(self._as_gallery(X[labelled], codes[labelled]), NONE_REMOVED)
+        added = self._as_gallery(X[codes != UNLABELLED], codes[codes != UNLABELLED])
+        return GalleryChange(added, np.arange(0)) if len(added) else None
 
     def _search(
         self, gallery: Gallery, metrics: Floats | None, descriptors: Floats, own_images: Ints | None
@@ -185,7 +209,3 @@ def nearest_class_distance(distances: Floats, sizes: Ints) -> float:
 
 def _means(descriptors: Floats, offsets: Ints) -> Floats:
     return sum_by_image(descriptors, offsets) / np.diff(offsets)[:, None]
-
-
-def _score_chunk(model: GalleryClassifier[Any, Any], bags: Bags) -> Floats:
-    return model._chunk_scores(bags)

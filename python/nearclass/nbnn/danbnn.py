@@ -1,7 +1,6 @@
 """Domain-adaptive NBNN."""
 
-import hashlib
-from dataclasses import asdict, replace
+from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,18 @@ from nearclass.core.labels import UNLABELLED
 from nearclass.core.layout import Layout
 from nearclass.core.statistics import evenly_spaced
 from nearclass.engine.batch import Items
-from nearclass.engine.copies import group_copies
-from nearclass.engine.labelled import Labelled
+from nearclass.engine.graph import group_copies
+from nearclass.engine.labelled import Labelled, digest
 from nearclass.engine.learner import Learner
-from nearclass.nbnn.classifier import nearest_class_distance
-from nearclass.nbnn.consensus import MOST_IMAGES, Ensemble
-from nearclass.nbnn.i2cdml import MetricClassifier
-from nearclass.nbnn.matches import Matches
-from nearclass.nbnn.records import CodebookFit, PseudoLabelling, RoundSummary
-from nearclass.nbnn.rounds import Rounds, RoundSettings
-from nearclass.nbnn.vlad import count_words, fit_codebook
+from nearclass.nbnn.consensus import MOST_IMAGES, Codebook, Ensemble, count_words, fit_codebook
+from nearclass.nbnn.i2cdml import MetricClassifier, MetricFit
+from nearclass.nbnn.rounds import PseudoLabelling, Rounds, RoundSettings
 from nearclass.search.gallery import NO_IMAGE, ROWS_PER_CHUNK, Gallery
-from nearclass.trust.check import check_adaptation
+
+
+@dataclass(frozen=True, eq=False)
+class CodebookFit(MetricFit):
+    codebook: Codebook
 
 
 @declare(
@@ -37,6 +36,7 @@ from nearclass.trust.check import check_adaptation
     method="danbnn",
     can=Can.SHOW_PROGRESS,
 )
+@dataclass(eq=False, repr=False)
 class DANBNN(Learner, MetricClassifier[CodebookFit, PseudoLabelling]):
     """DA-NBNN (Tommasi and Caputo, 2013). Until it is adapted, it is plain NBNN.
 
@@ -64,32 +64,18 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, PseudoLabelling]):
             images followed by the target's).
     """
 
-    def __init__(
-        self,
-        n_rounds: int = 5,
-        *,
-        per_class: int = 2,
-        lambda_s: float = 0.5,
-        lambda_t: float = 0.5,
-        gamma_step: float = 0.1,
-        max_iter: int = 40,
-        as_published: bool = False,
-        n_components: int | None = 64,
-        max_memory_gb: float = 4.0,
-        progress: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_rounds = n_rounds
-        self.per_class = per_class
-        self.lambda_s = lambda_s
-        self.lambda_t = lambda_t
-        self.gamma_step = gamma_step
-        self.max_iter = max_iter
-        self.as_published = as_published
-        self.n_components = n_components
-        self.max_memory_gb = max_memory_gb
-        self.progress = progress
-        self.n_jobs = n_jobs
+    n_rounds: int = 5
+    _: KW_ONLY
+    per_class: int = 2
+    lambda_s: float = 0.5
+    lambda_t: float = 0.5
+    gamma_step: float = 0.1
+    max_iter: int = 40
+    as_published: bool = False
+    n_components: int | None = 64
+    max_memory_gb: float = 4.0
+    progress: bool = False
+    n_jobs: int | None = None
 
     @property
     def history_(self) -> list[dict[str, Any]]:
@@ -158,49 +144,20 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, PseudoLabelling]):
     def _require_memory_for(self, X: Bags, codes: Ints, n_vectors: int) -> None:
         settings, source = self._settings(), self._fitted.gallery
         most_added = settings.n_rounds * settings.per_class * source.n_classes
-        self._require_memory(
-            int(len(source.descriptors) + X.sizes.sum()),
-            len(source) + min(len(X), int((codes >= 0).sum()) + most_added),
-            source.n_classes,
-            self._fitted.frame.width,
-            count_words(source) * n_vectors,
-        )
+        n_rows, width = int(len(source.descriptors) + X.sizes.sum()), self._fitted.frame.width
+        n_training = len(source) + min(len(X), int((codes >= 0).sum()) + most_added)
+        n_cells = count_words(source) * n_vectors
+        self._require_memory(n_rows, n_training, source.n_classes, width, n_cells)
 
     def _run(self, X: Bags, codes: Ints, positions: Ints, ensemble_of: Any) -> PseudoLabelling:
-        """`positions` are the images' places in the batch that the user gave."""
-        settings, source = self._settings(), self._fitted.gallery
-        n_source, classes = len(source), self._fitted.layout.classes
-        history = []
+        settings = self._settings()
         with tqdm(desc="Adapting", total=settings.n_rounds + 1, disable=not self.progress) as bar:
-            matches = Matches(source.followed_by(self._as_gallery(X, codes)), self.n_jobs)
-            rounds = Rounds(matches, self._fitted, settings, ensemble_of)
-            distance = nearest_class_distance(rounds.distances[n_source:], X.sizes)
+            rounds = Rounds(self._fitted, self._as_gallery(X, codes), settings, ensemble_of)
             bar.update()
-            for k in range(1, settings.n_rounds + 1):
-                (added, added_codes, removed), gamma_t, solution = rounds.run(k)
-                changes = positions[added - n_source], removed, classes[added_codes]
-                figures = k, gamma_t, solution.objective, solution.n_active
-                history.append(RoundSummary(*figures, *(part.tolist() for part in changes)))
+            for _ in range(settings.n_rounds):
+                rounds.run(positions)
                 bar.update()
-
-        verdict, gap = rounds.verdict(), distance / (self._fitted.source_distance or np.nan)
-        check = check_adaptation(rounds.fitted, verdict.probabilities, classes, gap)
-        targets = np.flatnonzero(matches.codes[n_source:] >= 0)
-        return PseudoLabelling(
-            added=replace(matches.pool, codes=matches.codes).subset(n_source + targets),
-            removed=np.flatnonzero(matches.codes[:n_source] < 0),
-            metrics=rounds.metrics,
-            temperature=verdict.temperature,
-            pseudo_labelled={
-                _digest(X.arrays[image]): n_source + place
-                for place, image in enumerate(targets.tolist())
-                if codes[image] < 0 or not settings.as_published
-            },
-            history=history,
-            check=replace(check, estimated_accuracy=verdict.accuracy, stayed_put=rounds.stays_put),
-            consensus=verdict.consensus,
-            batch=verdict.batch,
-        )
+        return rounds.outcome(X)
 
     def _scores(self, X: Bags) -> Floats:
         return MetricClassifier._scores(self, X)  # which hands chunks to any workers
@@ -226,7 +183,7 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, PseudoLabelling]):
         # A pseudo-label is only a guess, which the image's own descriptors would make certain.
         if not (places := self._pseudo_labelled):
             return None
-        return np.repeat([places.get(_digest(bag), NO_IMAGE) for bag in bags], bags.sizes)
+        return np.repeat([places.get(digest(bag), NO_IMAGE) for bag in bags], bags.sizes)
 
     @property
     def _pseudo_labelled(self) -> dict[str, int]:
@@ -245,7 +202,3 @@ class DANBNN(Learner, MetricClassifier[CodebookFit, PseudoLabelling]):
             as_published=bool(self.as_published),
             n_jobs=self.n_jobs,
         )
-
-
-def _digest(bag: Floats) -> str:
-    return hashlib.sha256(bag.astype(np.float64, copy=False).tobytes()).hexdigest()

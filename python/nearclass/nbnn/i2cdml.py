@@ -1,6 +1,6 @@
 """NBNN with a learned metric for each class."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -9,11 +9,22 @@ from nearclass._checks import Floats, Ints, check_integer, check_number
 from nearclass.bags import Bags
 from nearclass.core.estimator import declare, from_fit, from_latest
 from nearclass.core.layout import Layout
-from nearclass.nbnn.classifier import GalleryClassifier
+from nearclass.nbnn.classifier import GalleryChange, GalleryClassifier, GalleryFit
 from nearclass.nbnn.matches import Matches
-from nearclass.nbnn.metric import components_of, identity_metrics, learn_metrics
-from nearclass.nbnn.records import NONE_REMOVED, MetricChange, MetricFit
+from nearclass.nbnn.metric import identity_metrics
 from nearclass.search.gallery import Gallery
+
+
+@dataclass(frozen=True, eq=False)
+class MetricFit(GalleryFit):
+    metrics: Floats  # in the coordinates of `frame`
+    n_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class MetricChange(GalleryChange):
+    metrics: Floats
+
 
 Fitted = TypeVar("Fitted", bound=MetricFit)
 Adapted = TypeVar("Adapted", bound=MetricChange)
@@ -37,7 +48,8 @@ class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
     def components_(self) -> Floats:
         """Each class's linear map L, with W = LᵀL: (classes, components, features)."""
         frame = self._fitted.frame
-        components = components_of(self.metrics_) * frame.scale
+        values, vectors = np.linalg.eigh(self.metrics_.astype(np.float64))
+        components = np.sqrt(values.clip(min=0))[:, :, None] * vectors.swapaxes(1, 2) * frame.scale
         return components if frame.axes is None else components @ frame.axes.T
 
     def get_mahalanobis_matrix(self) -> Floats:
@@ -81,6 +93,7 @@ class MetricClassifier(GalleryClassifier[Fitted, Adapted]):
 
 
 @declare("i2cdml", takes="bags", fitted=MetricFit, adapted=MetricChange, method="i2cdml")
+@dataclass(eq=False, repr=False, kw_only=True)
 class I2CDML(MetricClassifier[MetricFit, MetricChange]):
     """Image-to-class distance metric learning (Wang, Hu and Chia, 2010).
 
@@ -95,20 +108,11 @@ class I2CDML(MetricClassifier[MetricFit, MetricChange]):
         n_jobs: Threads. None follows OMP_NUM_THREADS and threadpoolctl, and -1 is every core.
     """
 
-    def __init__(
-        self,
-        *,
-        trade_off: float = 0.5,
-        max_iter: int = 40,
-        n_components: int | None = 64,
-        max_memory_gb: float = 4.0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.trade_off = trade_off
-        self.max_iter = max_iter
-        self.n_components = n_components
-        self.max_memory_gb = max_memory_gb
-        self.n_jobs = n_jobs
+    trade_off: float = 0.5
+    max_iter: int = 40
+    n_components: int | None = 64
+    max_memory_gb: float = 4.0
+    n_jobs: int | None = None
 
     def _fit(self, X: Bags, codes: Ints, layout: Layout) -> MetricFit:
         check_number(self.trade_off, "trade_off", 0, 1)
@@ -117,25 +121,12 @@ class I2CDML(MetricClassifier[MetricFit, MetricChange]):
         return replace(plain, metrics=self._learn(plain.gallery))
 
     def _adapt(self, X: Bags, codes: Ints) -> MetricChange | None:
-        labelled = codes >= 0
-        if not labelled.any():
+        if len(added := self._as_gallery(X[codes >= 0], codes[codes >= 0])) == 0:
             return None
-        added = self._as_gallery(X[labelled], codes[labelled])
-        pool = self._fitted.gallery.followed_by(added)
-        self._require_memory(
-            len(pool.descriptors), len(pool), pool.n_classes, pool.descriptors.shape[1]
-        )
-        return MetricChange(added, NONE_REMOVED, self._learn(pool))
+        pool, width = self._fitted.gallery.followed_by(added), self._fitted.frame.width
+        self._require_memory(len(pool.descriptors), len(pool), pool.n_classes, width)
+        return MetricChange(added, np.arange(0), self._learn(pool))
 
     def _learn(self, gallery: Gallery) -> Floats:
-        matches = Matches(gallery, self.n_jobs)
-        anchors = matches.anchors()
-        weights = np.ones(len(anchors))
-        return learn_metrics(
-            matches.scatters(anchors),
-            gallery.codes[anchors],
-            weights,
-            weights * self.trade_off,
-            self.max_iter,
-            self.n_jobs,
-        ).metrics
+        matches, weights = Matches(gallery, self.n_jobs), np.ones(len(gallery))
+        return matches.learn(weights, weights * self.trade_off, self.max_iter).metrics

@@ -7,6 +7,7 @@ from nearclass._checks import Floats, Ints
 from nearclass._config import core_jobs
 from nearclass.bags import offsets_of
 from nearclass.core.parallel import parallel_map
+from nearclass.nbnn.metric import Solution, learn_metrics
 from nearclass.search.gallery import ROWS_PER_CHUNK, Gallery, ImageIndex, sum_by_image
 
 
@@ -45,17 +46,11 @@ class Matches:
         if metrics is None:
             return np.stack([sum_by_image(column, offsets) for column in self.distances], axis=1)
         chunk_starts = np.flatnonzero(np.diff(offsets[:-1] // ROWS_PER_CHUNK)) + 1
-        parts = []
+        pool, jobs, parts = self.pool.descriptors, core_jobs(self._n_jobs), []
         for images in np.split(np.arange(len(self.pool)), chunk_starts):
             bounds = offsets[images[0] : images[-1] + 2]
             span = slice(bounds[0], bounds[-1])
-            local = _core.mahalanobis_distances(
-                self.pool.descriptors[span],
-                self.pool.descriptors,
-                self.rows[:, span],
-                metrics,
-                core_jobs(self._n_jobs),
-            )
+            local = _core.mahalanobis_distances(pool[span], pool, self.rows[:, span], metrics, jobs)
             parts.append(sum_by_image(local, bounds - bounds[0]))
         return np.concatenate(parts)
 
@@ -67,10 +62,12 @@ class Matches:
             descriptors[rows], offsets, descriptors, self.rows[:, rows], core_jobs(self._n_jobs)
         )
 
-    def anchors(self) -> Ints:
-        """Return the training images that have a classmate, and so a distance to their class."""
+    def learn(self, weights: Floats, trade_offs: Floats, n_steps: int) -> Solution:
+        """Learn metrics from the training images that have a classmate to be measured against."""
         training = np.flatnonzero(self.codes >= 0)
-        return training[np.bincount(self.codes[training])[self.codes[training]] > 1]
+        anchors = training[np.bincount(self.codes[training])[self.codes[training]] > 1]
+        of_each = self.codes[anchors], weights[anchors], trade_offs[anchors]
+        return learn_metrics(self.scatters(anchors), *of_each, n_steps, self._n_jobs)
 
     def _meet_newcomers(self, code: int, images: Ints) -> None:
         """Compare every descriptor with a class's new images, no farther out than its match."""

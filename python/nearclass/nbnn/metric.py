@@ -90,9 +90,3 @@ def halfway_to_identity(metrics: Floats) -> Floats:
     width = metrics.shape[1]
     size = float(np.trace(metrics, axis1=1, axis2=2).mean()) / width
     return (metrics + size * np.eye(width, dtype=np.float32)) / 2
-
-
-def components_of(metrics: Floats) -> Floats:
-    """Return, for each metric W, an L with W = LᵀL."""
-    values, vectors = np.linalg.eigh(metrics.astype(np.float64))
-    return np.sqrt(values.clip(min=0))[:, :, None] * vectors.swapaxes(1, 2)

@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from nearclass._checks import Floats, Ints
+from nearclass.bags import Bags
 from nearclass.engine.batch import Batch, log_posteriors
 from nearclass.engine.graph import TOO_FEW_ITEMS
-from nearclass.nbnn.classifier import scores_of
+from nearclass.engine.labelled import digest
+from nearclass.nbnn.classifier import nearest_class_distance, scores_of
 from nearclass.nbnn.consensus import MOST_IMAGES, Consensus, Ensemble
+from nearclass.nbnn.i2cdml import MetricChange, MetricFit
 from nearclass.nbnn.matches import Matches
-from nearclass.nbnn.metric import Solution, halfway_to_identity, learn_metrics
-from nearclass.nbnn.records import MetricFit
+from nearclass.nbnn.metric import halfway_to_identity
 from nearclass.nbnn.selection import Change, by_confidence, by_margin
+from nearclass.search.gallery import Gallery
 from nearclass.trust.calibration import estimate_accuracy, matching_temperature
+from nearclass.trust.check import AdaptationCheck, check_adaptation
 
 _LARGE_CLASS = 10
 
@@ -34,96 +38,125 @@ class RoundSettings:
     n_jobs: int | None
 
 
-class Verdict(NamedTuple):
-    probabilities: Floats
+@dataclass(frozen=True)
+class RoundSummary:
+    round: int
+    gamma_t: float
+    objective: float
+    active_triplets: int
+    added: list[int]
+    removed: list[int]
+    added_labels: list[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class PseudoLabelling(MetricChange):
+    """The outcome of DA-NBNN's rounds."""
+
     temperature: float
-    accuracy: float
-    consensus: Consensus | None
+    pseudo_labelled: dict[str, int]  # each added image's place in the gallery, by its digest
+    history: list[RoundSummary]
+    check: AdaptationCheck
+    consensus: Consensus | None  # both are None if the distances alone decide
     batch: Batch | None
 
 
 class Rounds:
-    """Adapts to the images of a pool that follow its `n_source` source images.
+    """Adapts a `fit` to a `target`, in a pool where its images follow the source's.
 
     `ensemble_of` is given NBNN's first logits for them, if there is to be a consensus.
-
-    Attributes:
-        distances: From every image of the pool to every class, under the latest `metrics`.
-        fitted: The target's probabilities before adapting.
-        stays_put: Whether its unlabelled images move nothing, being too few or not needed.
     """
 
     def __init__(
         self,
-        matches: Matches,
         fit: MetricFit,
+        target: Gallery,
         settings: RoundSettings,
         ensemble_of: Callable[[Floats], Ensemble],
     ) -> None:
-        n_source, codes = len(fit.gallery), matches.codes
-        self._matches, self._n_source, self._settings = matches, n_source, settings
-        self.metrics, self.distances = fit.metrics, matches.image_distances()
-        self._source_accuracy = _held_out_accuracy(self.distances[:n_source], codes[:n_source])
-        logits = scores_of(self.distances[n_source:]) / fit.temperature
-        self.fitted, self._unlabelled = softmax(logits, axis=1), codes[n_source:] < 0
+        self._fit, self._settings, self._n_source = fit, settings, len(fit.gallery)
+        self._matches = Matches(fit.gallery.followed_by(target), settings.n_jobs)
+        self._metrics, self._history = fit.metrics, list[RoundSummary]()
+        # From every image of the pool to every class: at first, and under the latest metrics.
+        self._first_distances = self._distances = self._matches.image_distances()
+        logits = self._scores() / fit.temperature
+        self._before, self._unlabelled = softmax(logits, axis=1), target.codes < 0
         n_labelled, n_unlabelled = np.bincount(self._unlabelled, minlength=2).tolist()
-        is_useful = settings.as_published or (
-            n_unlabelled > TOO_FEW_ITEMS and n_labelled <= MOST_IMAGES
-        )
-        self.stays_put = not is_useful or settings.n_rounds == 0 or logits.shape[1] == 1
-        self._ensemble = None if settings.as_published or self.stays_put else ensemble_of(logits)
+        are_needed = n_unlabelled > TOO_FEW_ITEMS and n_labelled <= MOST_IMAGES
+        can_move = settings.n_rounds > 0 and target.n_classes > 1
+        self._stays_put = not (can_move and (are_needed or settings.as_published))
+        self._ensemble = None if settings.as_published or self._stays_put else ensemble_of(logits)
         # The paper adds labelled target images to the source.
-        self._is_source = codes >= 0 if settings.as_published else np.arange(len(codes)) < n_source
-        self._is_labelled_target = ~self._is_source & (codes >= 0)
+        is_given, places = self._matches.codes >= 0, np.arange(len(self._matches.codes))
+        self._is_source = is_given if settings.as_published else places < self._n_source
+        self._is_labelled_target = is_given & ~self._is_source
 
-    def run(self, k: int) -> tuple[Change, float, Solution]:
-        """Run round k, and return its Γ_t too. Labelled images weigh as the weightier domain."""
-        settings, matches = self._settings, self._matches
-        matches.update(*(change := self._select()))
+    def run(self, positions: Ints) -> None:
+        """Run the next round. `positions` are the target's places in the user's batch."""
+        settings, k = self._settings, len(self._history) + 1
+        added, added_codes, removed = self._select()
+        self._matches.update(added, added_codes, removed)
         gamma_t = min(settings.gamma_step * k, 1.0)
         weights = np.where(self._is_source, 1 - gamma_t, gamma_t)
-        weights[self._is_labelled_target] = max(gamma_t, 1 - gamma_t)
+        weights[self._is_labelled_target] = max(gamma_t, 1 - gamma_t)  # as the weightier domain
         trade_offs = np.where(self._is_source, settings.lambda_s, settings.lambda_t)
-        anchors = matches.anchors()
-        solution = learn_metrics(
-            matches.scatters(anchors),
-            matches.codes[anchors],
-            weights[anchors],
-            trade_offs[anchors],
-            0 if self.stays_put and self._unlabelled.all() else settings.max_iter,
-            settings.n_jobs,
-        )
-        learnt = solution.metrics
-        self.metrics = learnt if settings.as_published else halfway_to_identity(learnt)
-        self.distances = matches.image_distances(self.metrics)
-        return change, gamma_t, solution
+        is_idle = self._stays_put and self._unlabelled.all()
+        solution = self._matches.learn(weights, trade_offs, 0 if is_idle else settings.max_iter)
+        learnt, figures = solution.metrics, (k, gamma_t, solution.objective, solution.n_active)
+        self._metrics = learnt if settings.as_published else halfway_to_identity(learnt)
+        self._distances = self._matches.image_distances(self._metrics)
+        changes = positions[added - self._n_source], removed, self._fit.layout.classes[added_codes]
+        self._history.append(RoundSummary(*figures, *(part.tolist() for part in changes)))
 
-    def verdict(self) -> Verdict:
-        """Judge the batch after the last round."""
-        scores, free = scores_of(self.distances[self._n_source :]), self._unlabelled
+    def outcome(self, X: Bags) -> PseudoLabelling:
+        """Judge the target after the last round. `X` is its images as they were given."""
+        fit, n_source, codes = self._fit, self._n_source, self._matches.codes
+        held_out, first = np.split(self._first_distances, [n_source])
+        scores, accuracy, consensus, batch = self._scores(), math.nan, None, None
         temperature = self._temperature(scores)
-        if (ensemble := self._ensemble) is None:
-            return Verdict(softmax(scores / temperature, axis=1), temperature, math.nan, None, None)
-        consensus = Consensus(ensemble.weights, ensemble.bias, temperature)
-        batch = ensemble.items.batch(ensemble.posteriors(scores / temperature), ensemble.smoothing)
-        scores, opinions = log_posteriors(batch.posteriors), [o[free] for o in ensemble.opinions]
-        accuracy = estimate_accuracy(scores[free].argmax(axis=1), opinions)
-        accuracy = max(min(accuracy, self._source_accuracy), 1 / scores.shape[1])
-        temperature = matching_temperature(scores[free], accuracy)
-        probabilities = softmax(scores / temperature, axis=1)
-        return Verdict(probabilities, temperature, accuracy, consensus, batch)
+        if ensemble := self._ensemble:
+            consensus = Consensus(ensemble.weights, ensemble.bias, temperature)
+            posteriors, free = ensemble.posteriors(scores / temperature), self._unlabelled
+            batch = ensemble.items.batch(posteriors, ensemble.smoothing)
+            scores, opinions = log_posteriors(posteriors), [o[free] for o in ensemble.opinions]
+            accuracy = estimate_accuracy(scores[free].argmax(axis=1), opinions)
+            accuracy = min(accuracy, _held_out_accuracy(held_out, fit.gallery.codes))
+            accuracy = max(accuracy, 1 / scores.shape[1])
+            temperature = matching_temperature(scores[free], accuracy)
+        after = softmax(scores / temperature, axis=1)
+        gap = nearest_class_distance(first, X.sizes) / (fit.source_distance or np.nan)
+        check = check_adaptation(self._before, after, fit.layout.classes, gap)
+        joined = np.flatnonzero(codes[n_source:] >= 0)
+        return PseudoLabelling(
+            added=replace(self._matches.pool, codes=codes).subset(n_source + joined),
+            removed=np.flatnonzero(codes[:n_source] < 0),
+            metrics=self._metrics,
+            temperature=temperature,
+            pseudo_labelled={
+                digest(X.arrays[image]): place
+                for place, image in enumerate(joined.tolist(), n_source)
+                if not self._is_source[n_source + image]
+            },
+            history=self._history,
+            check=replace(check, estimated_accuracy=accuracy, stayed_put=self._stays_put),
+            consensus=consensus,
+            batch=batch,
+        )
 
     def _select(self) -> Change:
-        codes, per_class = self._matches.codes, 0 if self.stays_put else self._settings.per_class
+        codes, per_class = self._matches.codes, 0 if self._stays_put else self._settings.per_class
         if self._ensemble is None:
-            return by_margin(self.distances, codes, self._is_source, per_class)
-        scores = scores_of(self.distances[self._n_source :])
+            return by_margin(self._distances, codes, self._is_source, per_class)
+        scores = self._scores()
         posteriors = self._ensemble.posteriors(scores / self._temperature(scores))
         return by_confidence(posteriors, codes, per_class)
 
+    def _scores(self) -> Floats:
+        return scores_of(self._distances[self._n_source :])
+
     def _temperature(self, scores: Floats) -> float:
         """Keep the fitted confidence: metrics widen the scores' gaps more than they help."""
-        return matching_temperature(scores, float(self.fitted.max(axis=1).mean()))
+        return matching_temperature(scores, float(self._before.max(axis=1).mean()))
 
 
 def _held_out_accuracy(distances: Floats, codes: Ints) -> float:

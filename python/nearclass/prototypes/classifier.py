@@ -1,6 +1,6 @@
 """Domain adaptation on one embedding per image."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,24 +8,48 @@ import numpy as np
 from nearclass._checks import Floats, Ints, Mask, check_number
 from nearclass.core.estimator import Records, declare, from_fit
 from nearclass.core.layout import Layout
+from nearclass.core.statistics import (
+    balanced_accuracy,
+    class_means,
+    first_not_clearly_worse,
+    root_mean_square,
+    shrunk_means,
+    unit_length,
+    within_spread,
+)
 from nearclass.engine.batch import Sphere
 from nearclass.engine.graph import SMOOTHING, Graph
 from nearclass.engine.labelled import Labelled
 from nearclass.engine.open_set import OpenSet
 from nearclass.engine.rows import Move, RowLearner
-from nearclass.engine.self_trainer import Head, SelfTrained, SelfTrainer, follow, stay_put
+from nearclass.engine.self_trainer import Head, SelfTrained, SelfTrainer
 from nearclass.engine.self_training import Problem, TrainingSettings, self_train
-from nearclass.prototypes.examples import grown_source
-from nearclass.prototypes.source import DomainFit, Source, fit_source
+from nearclass.prototypes.points import Prototypes
+from nearclass.prototypes.source import DomainFit, Source, grown_source
+from nearclass.prototypes.whitening import (
+    EMBEDDING_WIDTH,
+    Scaling,
+    Whitening,
+    WhiteningParameters,
+    candidate_whitenings,
+    choose_whitening,
+    fit_whitening,
+    held_out_rows,
+)
 from nearclass.search import knn
+from nearclass.trust.calibration import fit_temperature
 from nearclass.trust.predictions import OPEN_SET_THRESHOLD
 from nearclass.trust.strays import InlierBounds, set_aside, source_strays
 
+# `python -m benchmarks.ablation DATA` lowers and raises these.
+SHRINKAGE = 2.0  # of the source's covariance, in mean eigenvalues
+REQUIRED_GAIN = 0.5  # of held-out errors, to leave a default: the source is not the target
 SETTINGS = TrainingSettings(temperature=0.05, anchor=0.3, smoothing=SMOOTHING, balance=0.3)
 ENOUGH_CLUSTERING = 0.45  # neighbours' skill over the classifier's, below which it stays put
 
 
 @declare("prototypes", fitted=DomainFit, adapted=SelfTrained, method="prototypes")
+@dataclass(eq=False, repr=False, kw_only=True)
 class PrototypeClassifier(SelfTrainer[DomainFit]):
     """The nearest class mean in whitened space, which `adapt` carries over to a new domain.
 
@@ -45,20 +69,12 @@ class PrototypeClassifier(SelfTrainer[DomainFit]):
             from a batch and from labels lies on top of them.
     """
 
-    prototypes_ = from_fit("prototypes")
+    shrinkage: float | str = "auto"
+    normalize: bool | str = "auto"
+    step: float = 1.0
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        *,
-        shrinkage: float | str = "auto",
-        normalize: bool | str = "auto",
-        step: float = 1.0,
-        random_state: Any = 0,
-    ) -> None:
-        self.shrinkage = shrinkage
-        self.normalize = normalize
-        self.step = step
-        self.random_state = random_state
+    prototypes_ = from_fit("prototypes")
 
     def _fit(self, X: Floats, codes: Ints, layout: Layout) -> DomainFit:
         is_stray, bounds = source_strays(X, codes)
@@ -66,15 +82,36 @@ class PrototypeClassifier(SelfTrainer[DomainFit]):
         return self._learn(Source(X, codes, np.zeros(len(X), dtype=bool)), layout, bounds)
 
     def _learn(self, source: Source, layout: Layout, bounds: InlierBounds) -> DomainFit:
-        return fit_source(
-            source,
-            layout,
-            bounds,
-            shrinkage=self.shrinkage,
-            normalize=self.normalize,
-            step=check_number(self.step, "step", high=1.0),
-            rng=np.random.default_rng(self.random_state),
+        """Choose the scaling and the whitening, place the prototypes, and calibrate them."""
+        step = check_number(self.step, "step", high=1.0)
+        rng = np.random.default_rng(self.random_state)
+        usual = WhiteningParameters(False, SHRINKAGE, True)
+        candidates = candidate_whitenings(source.rows.shape, usual, self.shrinkage, self.normalize)
+        kept = source.sample(layout.n_classes, rng)
+        is_linear = not self.normalize or layout.n_features < EMBEDDING_WIDTH
+        scaling = Scaling() if is_linear else Scaling.of(kept.rows)
+        X, codes = scaling(source.rows), source.codes
+        parameters = choose_whitening(X, codes, candidates, rng, REQUIRED_GAIN)
+        whitening, prototypes = _fit_prototypes(X, codes, parameters)
+        means = whitening.linear(class_means(X, codes, layout.n_classes))
+        between = root_mean_square(prototypes.points - prototypes.points.mean(axis=0)) ** 2
+        # With one row a class, nothing can be held out: classes are as wide as they are far apart.
+        guessed = DomainFit(
+            layout=layout,
+            whitening=whitening,
+            prototypes=prototypes,
+            temperature=between / 4,
+            spread=between,
+            held_out_distance=float("nan"),
+            step=step,
+            bounds=bounds,
+            scaling=scaling,
+            source=kept,
+            linear_means=means,
+            linear_spread=root_mean_square(means) ** 2,
+            held_out_accuracy=float("nan"),
         )
+        return _measured_on_held_out_rows(guessed, X, codes, rng)
 
     def _after_labels(self, labelled: Labelled, n_new: int) -> Records:
         records = self._teach(labelled, n_new)
@@ -105,8 +142,7 @@ class PrototypeClassifier(SelfTrainer[DomainFit]):
 
     def _in_source(self, labelled: Labelled) -> Mask:
         source = self._fitted.source
-        added = {row.tobytes() for row in source.rows[source.added].astype(np.float64)}
-        return np.array([row.astype(np.float64).tobytes() in added for row in labelled.rows], bool)
+        return source.select(source.added).holds(labelled.rows)
 
     def _is_source(self, X: Floats) -> Mask:
         return self._fitted.source.holds(X)
@@ -115,7 +151,7 @@ class PrototypeClassifier(SelfTrainer[DomainFit]):
         return self._fitted.weigh(X)
 
     def _fitted_scores(self, X: Floats) -> Floats:
-        return self._fitted.scores(X)
+        return self.prototypes_.scores(self._fitted.whiten(X))
 
     def _self_train(
         self, X: Floats, graph: Graph, priors: Floats | None, rng: np.random.Generator
@@ -131,9 +167,9 @@ class PrototypeClassifier(SelfTrainer[DomainFit]):
         problem = Problem(batch, graph, head.start(logits), known, source, codes)
         outcome = self_train(problem, SETTINGS, priors, rng)
         if why := reason_to_stay_put(problem, outcome.posteriors.argmax(axis=1), fitted):
-            move = stay_put(logits, classes, priors, why)
+            move = self._stay_put(logits, priors, why)
         else:
-            move = follow(head, outcome, logits, classes, priors, fitted.step)
+            move = self._follow(head, outcome, logits, priors, fitted.step)
 
         # The nearest source row does not use the class means, and so errs differently.
         embed = outcome.discriminant.embed
@@ -149,6 +185,48 @@ class PrototypeClassifier(SelfTrainer[DomainFit]):
 
     def _domain_gap(self, X: Floats) -> float:
         return self._fitted.domain_gap(X)
+
+
+def _measured_on_held_out_rows(
+    fitted: DomainFit, X: Floats, codes: Ints, rng: np.random.Generator
+) -> DomainFit:
+    """Set the temperature and the classes' width, which fitted rows would understate."""
+    folds = []
+    for test in held_out_rows(codes, rng):
+        whitening, prototypes = _fit_prototypes(X[~test], codes[~test], fitted.whitening.parameters)
+        means = class_means(X[~test], codes[~test], fitted.layout.n_classes)
+        residuals = whitening.linear(X[test]) - whitening.linear(means)[codes[test]]
+        scores = prototypes.scores(whitening(X[test]))
+        folds.append((scores, codes[test], (residuals**2).sum(axis=1)))
+    if not folds:
+        return fitted
+    scores, truth, linear_squares = map(np.concatenate, zip(*folds, strict=True))
+    squares = np.maximum(-2 * scores, 1e-12 * fitted.spread)
+    return replace(
+        fitted,
+        temperature=fit_temperature(scores, truth),
+        spread=float(squares[np.arange(len(truth)), truth].mean()),
+        held_out_distance=float(np.sqrt(squares.min(axis=1)).mean()),
+        linear_spread=float(linear_squares.mean()),
+        held_out_accuracy=balanced_accuracy(scores.argmax(axis=1), truth),
+    )
+
+
+def _fit_prototypes(
+    X: Floats, codes: Ints, parameters: WhiteningParameters
+) -> tuple[Whitening, Prototypes]:
+    whitening, counts = fit_whitening(X, codes, parameters), np.bincount(codes)
+    rows = whitening.compact(X)
+    means = class_means(rows, codes, len(counts))
+    points = shrunk_means(means, counts, within_spread(rows, codes, means))
+    plain = Prototypes.of(points, counts)
+    if not parameters.normalize:
+        return whitening, plain
+    # A shift lowers all cosines, which favours short means. Prototypes of one length are safe from
+    # that, but cannot place a class that lies amid the others.
+    candidates = replace(plain, points=unit_length(points) * root_mean_square(points)), plain
+    hits = np.array([prototypes.scores(rows).argmax(axis=1) == codes for prototypes in candidates])
+    return whitening, candidates[first_not_clearly_worse(hits, REQUIRED_GAIN)]
 
 
 def reason_to_stay_put(problem: Problem, labels: Ints, fitted: DomainFit) -> str | None:
@@ -170,6 +248,5 @@ def reason_to_stay_put(problem: Problem, labels: Ints, fitted: DomainFit) -> str
     in_batch = problem.graph.kappa(labels)
     if min(in_source, in_batch) >= ENOUGH_CLUSTERING * (accuracy - chance) / (1 - chance):
         return None
-    return (
-        f"the classes form no clear clusters in the {'source' if in_source < in_batch else 'batch'}"
-    )
+    where = "source" if in_source < in_batch else "batch"
+    return f"the classes form no clear clusters in the {where}"

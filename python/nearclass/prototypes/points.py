@@ -1,6 +1,6 @@
 """Classes as points."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,13 +33,11 @@ class Prototypes:
         return cls(points, np.zeros(len(counts)), SOURCE_ROW_WEIGHT * counts, *more)
 
     def __getitem__(self, classes: Any) -> "Prototypes":
-        return replace(self, **{name: values[classes] for name, values in vars(self).items()})
+        return type(self)(*(values[classes] for values in vars(self).values()))
 
     def followed_by(self, other: "Prototypes") -> "Prototypes":
-        joined = {
-            name: np.concatenate([own, vars(other)[name]]) for name, own in vars(self).items()
-        }
-        return replace(self, **joined)
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*map(np.concatenate, pairs))
 
     def scores(self, rows: Floats) -> Floats:
         """Return each class's offset less half its squared distance from each row."""

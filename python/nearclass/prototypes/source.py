@@ -1,49 +1,34 @@
-"""What `PrototypeClassifier` learns from labelled rows."""
+"""What `PrototypeClassifier` keeps of its source, and which labelled rows join that later."""
 
-import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Ints, Mask
-from nearclass.core.layout import Layout
+from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.statistics import (
-    balanced_accuracy,
     class_means,
-    first_not_clearly_worse,
+    evenly_spaced,
     ranks_in_class,
-    root_mean_square,
-    shrunk_means,
     squared_distances,
-    unit_length,
-    within_spread,
+    squared_lengths,
 )
+from nearclass.engine.graph import BURST
+from nearclass.engine.labelled import DROPPED, Labelled, digest
 from nearclass.engine.open_set import typical_margins
 from nearclass.engine.rows import CalibratedFit
 from nearclass.prototypes.points import Prototypes
-from nearclass.prototypes.whitening import (
-    EMBEDDING_WIDTH,
-    Scaling,
-    Whitening,
-    WhiteningParameters,
-    candidate_whitenings,
-    choose_whitening,
-    fit_whitening,
-    held_out_rows,
-)
+from nearclass.prototypes.whitening import Scaling, Whitening
 from nearclass.search import knn
-from nearclass.trust.calibration import fit_temperature
-from nearclass.trust.strays import InlierBounds
 
-# `python -m benchmarks.ablation DATA` lowers and raises the first two.
-SHRINKAGE = 2.0  # of the source's covariance, in mean eigenvalues
-REQUIRED_GAIN = 0.5  # of held-out errors, to leave a default: the source is not the target
 CLEAR_MARGIN = 0.2  # wider within one domain, but known items from another have about this much
 
 _KEPT_ROWS, _KEPT_PER_CLASS = 10_000, 50  # whichever is more
 _ROWS_PER_DISTANCE = 3
+_LEAST_EXAMPLES = 10  # of a class: fewer do not show which domain they come from
+_SAME_DOMAIN = 1.1  # the largest domain gap
+_SAMPLE = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +52,11 @@ class Source:
         return Source(self.rows[chosen], self.codes[chosen], self.added[chosen])
 
     def holds(self, X: Floats) -> Mask:
-        return np.array([_digest(row) in self._digests for row in X], dtype=bool)
+        return np.array([digest(row) in self._digests for row in X], dtype=bool)
 
     @cached_property
-    def _digests(self) -> set[bytes]:
-        return set(map(_digest, self.rows))
-
-
-def _digest(row: Floats) -> bytes:
-    return hashlib.sha256(row.astype(np.float64).tobytes()).digest()
+    def _digests(self) -> set[str]:
+        return set(map(digest, self.rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +99,6 @@ class DomainFit(PrototypeFit):
     def weigh(self, X: Floats) -> Floats:
         return self.whitening.weigh(self.scaling(X))
 
-    def scores(self, X: Floats) -> Floats:
-        return self.prototypes.scores(self.whiten(X))
-
     def domain_gap(self, X: Floats) -> float:
         """Measured before rows are normalised, which would hide how far off they lie."""
         if np.isnan(self.held_out_distance):
@@ -159,87 +137,55 @@ def class_distances(
     return distances
 
 
-def fit_source(
-    source: Source,
-    layout: Layout,
-    bounds: InlierBounds,
-    *,
-    shrinkage: Any,
-    normalize: Any,
-    step: float,
-    rng: np.random.Generator,
-) -> DomainFit:
-    """Choose the scaling and the whitening, place the prototypes, and calibrate them."""
-    candidates = candidate_whitenings(
-        source.rows.shape,
-        WhiteningParameters(False, SHRINKAGE, True),
-        shrinkage,
-        normalize,
+def grown_source(
+    fitted: DomainFit, labelled: Labelled, batch: Floats | None
+) -> tuple[Source, Labels] | None:
+    """Return the source and its classes, if other labels than before should be part of it.
+
+    Further examples from the source's domain can be carried over to any batch there. But a class
+    with rows from the target would win the others' items in the target, so those stay labels only.
+    """
+    old, joins = fitted.source, _source_like(fitted, labelled, batch)
+    codes = labelled.homes[old.codes]
+    has_labels = np.array_equal(codes[old.added], labelled.codes[joins])
+    if has_labels and np.array_equal(old.rows[old.added], labelled.rows[joins]):
+        return None
+    own = ~old.added & (codes != DROPPED)
+    present, codes = np.unique(np.append(codes[own], labelled.codes[joins]), return_inverse=True)
+    if len(present) < 2:
+        return None
+    rows = np.vstack([old.rows[own], labelled.rows[joins]])
+    return Source(rows, codes, np.arange(len(codes)) >= own.sum()), labelled.classes[present]
+
+
+def _source_like(fitted: DomainFit, labelled: Labelled, batch: Floats | None) -> Mask:
+    """Mark the rows of classes that have many outside the `batch`, and nearer to the source.
+
+    Without a batch, those of a known class must fit it as well as the source's own do.
+    """
+    source, codes, n_classes = fitted.source, labelled.codes, len(labelled.classes)
+    own = np.flatnonzero(~source.added)
+
+    def if_many(chosen: Mask) -> Mask:
+        return chosen & (np.bincount(codes, chosen) >= _LEAST_EXAMPLES)[codes]
+
+    if batch is None:
+        is_new = ~np.isin(np.arange(n_classes), labelled.homes[source.codes[own]])
+        joins = if_many(np.ones(len(codes), dtype=bool))
+        for code in np.unique(codes[joins & ~is_new[codes]]):
+            if fitted.domain_gap(labelled.rows[codes == code]) > _SAME_DOMAIN:
+                joins[codes == code] = False
+        return joins
+    if not (joins := if_many(~labelled.with_batch)).any():
+        return joins
+    sample = batch[evenly_spaced(len(batch), _SAMPLE)]
+    near = BURST * np.median(squared_lengths(sample - np.median(sample, axis=0)))
+    joins[joins] = knn(labelled.rows[joins], batch)[0][:, 0] > near
+    if not (joins := if_many(joins)).any():
+        return joins
+    here, there = (
+        np.median(fitted.weigh(rows), axis=0)
+        for rows in (source.rows[own[evenly_spaced(len(own), _SAMPLE)]], sample)
     )
-    kept = source.sample(layout.n_classes, rng)
-    is_linear = (normalize != "auto" and not normalize) or layout.n_features < EMBEDDING_WIDTH
-    scaling = Scaling() if is_linear else Scaling.of(kept.rows)
-    X, codes = scaling(source.rows), source.codes
-    parameters = choose_whitening(X, codes, candidates, rng, REQUIRED_GAIN)
-    whitening, prototypes = _fit_prototypes(X, codes, parameters)
-    means = whitening.linear(class_means(X, codes, layout.n_classes))
-    between = root_mean_square(prototypes.points - prototypes.points.mean(axis=0)) ** 2
-    # With one row a class, nothing can be held out: classes are as wide as they are far apart.
-    guessed = DomainFit(
-        layout=layout,
-        whitening=whitening,
-        prototypes=prototypes,
-        temperature=between / 4,
-        spread=between,
-        held_out_distance=float("nan"),
-        step=step,
-        bounds=bounds,
-        scaling=scaling,
-        source=kept,
-        linear_means=means,
-        linear_spread=root_mean_square(means) ** 2,
-        held_out_accuracy=float("nan"),
-    )
-    return _measured_on_held_out_rows(guessed, X, codes, rng)
-
-
-def _measured_on_held_out_rows(
-    fitted: DomainFit, X: Floats, codes: Ints, rng: np.random.Generator
-) -> DomainFit:
-    """Set the temperature and the classes' width, which fitted rows would understate."""
-    folds = []
-    for test in held_out_rows(codes, rng):
-        whitening, prototypes = _fit_prototypes(X[~test], codes[~test], fitted.whitening.parameters)
-        means = class_means(X[~test], codes[~test], fitted.layout.n_classes)
-        residuals = whitening.linear(X[test]) - whitening.linear(means)[codes[test]]
-        scores = prototypes.scores(whitening(X[test]))
-        folds.append((scores, codes[test], (residuals**2).sum(axis=1)))
-    if not folds:
-        return fitted
-    scores, truth, linear_squares = map(np.concatenate, zip(*folds, strict=True))
-    squares = np.maximum(-2 * scores, 1e-12 * fitted.spread)
-    return replace(
-        fitted,
-        temperature=fit_temperature(scores, truth),
-        spread=float(squares[np.arange(len(truth)), truth].mean()),
-        held_out_distance=float(np.sqrt(squares.min(axis=1)).mean()),
-        linear_spread=float(linear_squares.mean()),
-        held_out_accuracy=balanced_accuracy(scores.argmax(axis=1), truth),
-    )
-
-
-def _fit_prototypes(
-    X: Floats, codes: Ints, parameters: WhiteningParameters
-) -> tuple[Whitening, Prototypes]:
-    whitening, counts = fit_whitening(X, codes, parameters), np.bincount(codes)
-    rows = whitening.compact(X)
-    means = class_means(rows, codes, len(counts))
-    points = shrunk_means(means, counts, within_spread(rows, codes, means))
-    plain = Prototypes.of(points, counts)
-    if not parameters.normalize:
-        return whitening, plain
-    # A shift lowers all cosines, which favours short means. Prototypes of one length are safe from
-    # that, but cannot place a class that lies amid the others.
-    candidates = replace(plain, points=unit_length(points) * root_mean_square(points)), plain
-    hits = np.array([prototypes.scores(rows).argmax(axis=1) == codes for prototypes in candidates])
-    return whitening, candidates[first_not_clearly_worse(hits, REQUIRED_GAIN)]
+    means = class_means(fitted.weigh(labelled.rows[joins]), codes[joins], n_classes)
+    return joins & (squared_lengths(means - here) < squared_lengths(means - there))[codes]

@@ -89,16 +89,13 @@ class Whitening:
     axes: Floats
     variances: Floats
 
-    def __call__(self, X: Floats) -> Floats:
-        """Whiten rows in float64."""
-        rows = self.linear(X)
+    def __call__(self, X: Floats, dtype: Any = np.float64) -> Floats:
+        rows = self.linear(X, dtype)
         return unit_length(rows) if self.parameters.normalize else rows
 
     def compact(self, X: Floats) -> Floats:
         """Whiten rows in float32 where that is safe, as it is for rows of length 1."""
-        return (
-            unit_length(self.linear(X, np.float32)) if self.parameters.normalize else self.linear(X)
-        )
+        return self(X, np.float32 if self.parameters.normalize else np.float64)
 
     def linear(self, X: Floats, dtype: Any = np.float64) -> Floats:
         """Whiten rows without normalising them."""
@@ -176,7 +173,7 @@ def choose_whitening(
     rng: np.random.Generator,
     required_gain: float = 0.0,
 ) -> WhiteningParameters:
-    """Return the first parameters whose held-out accuracy is not clearly below the best one's."""
+    """Return the first candidate whose held-out accuracy is not clearly below the best one's."""
     if len(X) > _MAX_ROWS_TO_CHOOSE_ON:
         kept = np.argsort(ranks_in_class(codes, rng), kind="stable")[:_MAX_ROWS_TO_CHOOSE_ON]
         X, codes = X[kept], codes[kept]

@@ -15,7 +15,7 @@ import numpy as np
 
 from nearclass import features, names, prototypes  # noqa: F401 (the usual kinds)
 from nearclass._checks import Floats, Ints, Labels, Mask
-from nearclass.core.estimator import KINDS, Can, Estimator, Kind
+from nearclass.core.estimator import KINDS, Can, Estimator, Kind, Records
 from nearclass.engine.taught import Taught
 from nearclass.store.values import Entry, Fields, Instance, cannot_save, check_fields
 
@@ -44,8 +44,7 @@ def kinds() -> dict[str, Kind]:
 def describe(value: Any, where: str) -> Any:
     """Return `value` with its estimators as entries, and its records as fields."""
     if isinstance(value, Estimator):
-        kind = next((kind for kind in KINDS.values() if kind.estimator is type(value)), None)
-        if kind is None:
+        if (kind := vars(type(value)).get("_kind")) is None:  # a subclass of the user's
             raise cannot_save(value, where)
         parameters = {name: describe(getattr(value, name), where) for name in parameters_of(kind)}
         return Entry(kind.tag, parameters, *(describe(record, where) for record in value._records))
@@ -86,9 +85,7 @@ def build(value: Any, expected: Any, where: str) -> Any:
         _require(isinstance(value, Fields), "a record", where)
         types = fields_of(expected)
         check_fields(value, types, where)
-        return expected(
-            **{name: build(value[name], types[name], f"{where}.{name}") for name in types}
-        )
+        return expected(**{k: build(value[k], types[k], f"{where}.{k}") for k in types})
     estimator = build(value, Any, where)
     _require(isinstance(estimator, origin), f"of the class {origin.__name__}", where)
     return estimator
@@ -110,18 +107,12 @@ def _build_estimator(entry: Entry, where: str) -> Estimator[Any, Any]:
     kind = KINDS[entry.kind]
     check_fields(entry.parameters, parameters_of(kind), f"{where}.parameters")
     parameters = {k: build(v, Any, f"{where}.parameters.{k}") for k, v in entry.parameters.items()}
-    _require(
-        entry.fitted is not None or not (entry.adapted or entry.taught),
-        "a record",
-        f"{where}.fitted",
-    )
+    is_whole = entry.fitted is not None or not (entry.adapted or entry.taught)
+    _require(is_whole, "a record", f"{where}.fitted")
+    types = kind.fitted, kind.adapted, Taught if Can.UPDATE in kind.can else None
     records = (
-        None if stored is None else build(stored, record or NoneType, f"{where}.{name}")
-        for name, stored, record in (
-            ("fitted", entry.fitted, kind.fitted),
-            ("adapted", entry.adapted, kind.adapted),
-            ("taught", entry.taught, Taught if Can.UPDATE in kind.can else None),
-        )
+        build(getattr(entry, name), record | None if record else NoneType, f"{where}.{name}")
+        for name, record in zip(Records._fields, types, strict=True)
     )
     return kind.estimator(**parameters)._holding(*records)
 

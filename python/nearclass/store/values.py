@@ -124,10 +124,7 @@ def decode(node: Any, array_at: Callable[[int], NDArray[Any]], where: str, versi
         return decode(part, array_at, where, version)
 
     def each(fields: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: decode(part, array_at, f"{where}.{name}", version)
-            for name, part in fields.items()
-        }
+        return {k: decode(part, array_at, f"{where}.{k}", version) for k, part in fields.items()}
 
     if isinstance(node, list):
         return [inner(part) for part in node]

@@ -41,11 +41,10 @@ class Audit:
         return self.low, self.high
 
     def __str__(self) -> str:
+        taught = f"; left out {self.n_taught:,} that the model was taught" if self.n_taught else ""
         return (
             f"{self.accuracy:.1%} right of {self.n_items:,} items; the accuracy lies between "
-            f"{self.low:.1%} and {self.high:.1%}, with {self.level:.0%} confidence"
-            + bool(self.n_taught)
-            * f"; left out {self.n_taught:,} that the model was taught"
+            f"{self.low:.1%} and {self.high:.1%}, with {self.level:.0%} confidence{taught}"
         )
 
 
@@ -133,10 +132,8 @@ class RandomSample:
                 f"so it is no test: {_DRAW}"
             )
         inside, outside = (confidences[side & ~is_like_taught] for side in (is_given, ~is_given))
-        if (
-            min(len(inside), len(outside)) > 1
-            and ks_2samp(inside, outside, method="asymp").pvalue < _TOO_UNLIKELY
-        ):
+        can_compare = min(len(inside), len(outside)) > 1
+        if can_compare and ks_2samp(inside, outside, method="asymp").pvalue < _TOO_UNLIKELY:
             raise ValueError(
                 f"the sample is not random: the model's mean confidence is {inside.mean():.1%} "
                 f"on it, and {outside.mean():.1%} on the other items. Instead, {_DRAW}"

@@ -59,9 +59,8 @@ class Certificate:
         if n_passed := test.longest_run(errors, claimed):
             accepted[pool[: np.append(places, len(pool))[n_passed]]] = True
         more, expected = test.outlook(errors, claimed, len(pool))
-        return cls(
-            accepted & is_right, accuracy, level, int(sample.is_sampled.sum()), more, expected
-        )
+        n_sampled = int(sample.is_sampled.sum())
+        return cls(accepted & is_right, accuracy, level, n_sampled, more, expected)
 
     def warn_if_too_small(self) -> None:
         if self.more_answers and self.n_sampled < least_sample(self.accuracy, self.level):

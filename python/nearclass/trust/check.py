@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import binom
 
 from nearclass._checks import Floats, Labels, Mask, some_of
@@ -80,14 +79,12 @@ class AdaptationCheck:
     stray_rows: tuple[int, ...] = ()
 
     def __str__(self) -> str:
-        changes = (
-            f"{self.changed:.0%} of predictions changed, {self.overturned:.0%} of the sure ones"
-        )
+        overturned = f"{self.overturned:.0%} of the sure ones"
         findings = {
             "stayed put": self.stayed_put,
             f"estimated accuracy {self.estimated_accuracy:.0%}": self.estimated_accuracy >= 0,
             f"domain gap {self.domain_gap:.2f} (1 is none)": self.domain_gap >= 0,
-            changes: True,
+            f"{self.changed:.0%} of predictions changed, {overturned}": True,
             f"collapsed: {some_of(self.collapsed)}": self.collapsed,
             "no class collapsed": not self.collapsed,
             f"stray rows set aside: {len(self.stray_rows)}": self.stray_rows,
@@ -96,7 +93,7 @@ class AdaptationCheck:
 
 
 def check_adaptation(
-    before: Floats, after: Floats, classes: NDArray[Any], domain_gap: float
+    before: Floats, after: Floats, classes: Labels, domain_gap: float
 ) -> AdaptationCheck:
     """Compare a batch's probabilities before and after adapting."""
     old, new, confidence = before.argmax(axis=1), after.argmax(axis=1), before.max(axis=1)

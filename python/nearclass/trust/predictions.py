@@ -1,11 +1,11 @@
 """Acting on a model's predictions: ranking, abstaining, and asking for labels."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearclass._checks import Floats, Ints, Mask, check_integer, check_number
+from nearclass._checks import Floats, Ints, Labels, Mask, check_integer, check_number
 from nearclass.core.classifier import Classifier
 from nearclass.core.estimator import Can, Estimator, kind_of
 from nearclass.core.labels import UNLABELLED
@@ -15,17 +15,22 @@ from nearclass.core.labels import UNLABELLED
 OPEN_SET_THRESHOLD = 0.4
 
 
-def top_k(model: Any, X: Any, k: int = 3, **options: Any) -> tuple[NDArray[Any], Floats]:
+def top_k(model: Any, X: Any, k: int = 3, **options: Any) -> tuple[Labels, Floats]:
     """Return each item's `k` likeliest classes and their probabilities, both (n, k), best first.
 
     `options` such as `among` go to the model's `predict_proba`.
     """
-    return rank_classes(model.predict_proba(X, **options), model.classes_, check_integer(k, "k"))
+    found = model.predict_proba(X, **options)
+    if check_integer(k, "k") == 1:  # which needs no sorting
+        order = found.argmax(axis=1)[:, None]
+    else:
+        order = np.argsort(-found, axis=1, kind="stable")[:, :k]
+    return model.classes_[order], np.take_along_axis(found, order, axis=1)
 
 
 def predict_or_unknown(
     model: Any, X: Any, threshold: float, *, unknown: Any = None, **options: Any
-) -> NDArray[np.object_]:
+) -> Labels:
     """Predict, but answer `unknown` where the best class's probability is below `threshold`."""
     threshold = check_number(threshold, "threshold", 0, 1)
     labels, probabilities = top_k(model, X, 1, **options)
@@ -48,25 +53,15 @@ def worth_labelling(model: Any, X: Any, n: int = 10, **options: Any) -> Ints:
     return order[~np.isin(order, taught_positions(model, X))][:n]
 
 
-def rank_classes(
-    probabilities: Floats, classes: NDArray[Any], k: int
-) -> tuple[NDArray[Any], Floats]:
-    if k == 1:
-        order = probabilities.argmax(axis=1)[:, None]
-    else:
-        order = np.argsort(-probabilities, axis=1, kind="stable")[:, :k]
-    return classes[order], np.take_along_axis(probabilities, order, axis=1)
-
-
 def labelling_order(probabilities: Floats) -> Ints:
     """Put the closest calls first, but spread them over the pairs of rival classes."""
     rivals = np.sort(np.argsort(-probabilities, axis=1, kind="stable")[:, :2], axis=1)
     closest_first = np.argsort(_margins(probabilities), kind="stable")
-    asked: dict[tuple[int, ...], int] = {}
+    asked: Counter[tuple[int, ...]] = Counter()
     priority = np.empty(len(probabilities))
     for rank, item in enumerate(closest_first):
         pair = tuple(rivals[item])
-        asked[pair] = asked.get(pair, 0) + 1
+        asked[pair] += 1
         priority[item] = (rank + 1) * asked[pair]
     return np.argsort(priority, kind="stable")
 

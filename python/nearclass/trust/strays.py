@@ -54,9 +54,8 @@ class InlierBounds:
     @classmethod
     def of_directions(cls, width: int) -> "InlierBounds":
         """Return the bounds of rows whose length means nothing: only constant ones are stray."""
-        return cls(
-            np.zeros(width), np.ones(width), np.inf, 0.0 if width >= _LEAST_WIDTH else -np.inf
-        )
+        least_range = 0.0 if width >= _LEAST_WIDTH else -np.inf
+        return cls(np.zeros(width), np.ones(width), np.inf, least_range)
 
     def around(self, X: Floats, quantile: float) -> "InlierBounds":
         """Return the bounds of other rows, in the same units."""

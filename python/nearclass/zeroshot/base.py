@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
@@ -122,7 +121,7 @@ class AttributeClassifier(Classifier[Fitted, Adapted]):
         check_distinct(classes, attributes, owners, table.seen)
         return self._fit_seen(X, seen_codes[codes], replace(layout, classes=classes), table)
 
-    def _read(self, table: Any) -> tuple[NDArray[Any], Floats, Ints]:
+    def _read(self, table: Any) -> tuple[Labels, Floats, Ints]:
         classes, descriptors, owners = read_attributes(table, "class_attributes")
         if self._keeps_descriptors or len(owners) == len(classes):
             return classes, descriptors, owners

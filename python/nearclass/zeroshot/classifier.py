@@ -1,6 +1,6 @@
 """The recommended zero-shot model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,16 @@ from nearclass.prototypes.whitening import (
 from nearclass.trust.check import AdaptationReport, describe_priors
 from nearclass.trust.strays import set_aside, source_strays
 from nearclass.zeroshot.base import AttributeClassifier, AttributeFit, ClassTable
-from nearclass.zeroshot.gaussians import MAX_WIDTH, POOLINGS, Gaussians, Pooling
 from nearclass.zeroshot.holdout import Holdout, can_validate, holdouts, row_holdouts
+from nearclass.zeroshot.links import (
+    MAX_WIDTH,
+    POOLINGS,
+    Gaussians,
+    Pooling,
+    Regression,
+    candidate_regressions,
+)
 from nearclass.zeroshot.priors import ClassPriors, learn_from_labels, move_prototypes
-from nearclass.zeroshot.regression import Regression, candidate_regressions
 from nearclass.zeroshot.validation import (
     Fold,
     ZeroShotSettings,
@@ -57,6 +63,7 @@ class MovedClasses(Adaptation):
 
 
 @declare("zero-shot", fitted=ZeroShotFit, adapted=MovedClasses, method="zero-shot")
+@dataclass(eq=False, repr=False)
 class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClasses]):
     """Whitened prototypes: class means for the seen, regressed from attributes for the unseen.
 
@@ -79,27 +86,17 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         prototypes_: Its `points` are the classes as they now lie in whitened space.
     """
 
+    class_attributes: Any
+    _: KW_ONLY
+    shrinkage: float | str = "auto"
+    normalize: bool | str = "auto"
+    ridge: float | str = "auto"
+    handicap: float | str = "auto"
+    step: float | str = "auto"
+    random_state: Any = 0
+
     settings_ = from_fit("settings")
     step_ = from_fit("step")
-
-    def __init__(
-        self,
-        class_attributes: Any,
-        *,
-        shrinkage: float | str = "auto",
-        normalize: bool | str = "auto",
-        ridge: float | str = "auto",
-        handicap: float | str = "auto",
-        step: float | str = "auto",
-        random_state: Any = 0,
-    ) -> None:
-        self.class_attributes = class_attributes
-        self.shrinkage = shrinkage
-        self.normalize = normalize
-        self.ridge = ridge
-        self.handicap = handicap
-        self.step = step
-        self.random_state = random_state
 
     @property
     def prototypes_(self) -> Prototypes:
@@ -121,7 +118,7 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         parameters, gain = choose_whitening(X, codes, candidates, rng), None
 
         def folds_of(splits: list[Holdout], link: Regression | Pooling) -> list[Fold]:
-            fits = ((link.fit(X[s.train], s.train_codes, parameters), s) for s in splits)
+            fits = ((link.fit(X[s.train], codes[s.train], parameters), s) for s in splits)
             return [Fold.of(classes, X, table.attributes, split) for classes, split in fits]
 
         if can_validate(layout.classes[table.seen]):
@@ -197,14 +194,10 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         after = softmax(scores / temperature, axis=1)
         moves = np.linalg.norm(moved.points - start.points, axis=1) / np.sqrt(self._fitted.spread)
         reason = self._reason(held, stays_put)
-        return Move(
-            moved,
-            after,
-            AdaptationReport(self.classes_, held.of_class, moves, self.step_, reason),
-            # Moving the classes sharpens the scores about twice as much as it improves them.
-            opinions=(before, after),
-            open_set=OpenSet.of(moved.distances(rows), items.graph) if items else None,
-        )
+        report = AdaptationReport(self.classes_, held.of_class, moves, self.step_, reason)
+        open_set = OpenSet.of(moved.distances(rows), items.graph) if items else None
+        # Moving the classes sharpens the scores about twice as much as it improves them.
+        return Move(moved, after, report, opinions=(before, after), open_set=open_set)
 
     def _labelled_with(self, X: Any, y: Labels, with_batch: bool) -> Labelled:
         if missing := sorted(set(y.tolist()) - set(self.classes_.tolist())):
@@ -250,12 +243,11 @@ class ZeroShotClassifier(RowLearner, AttributeClassifier[ZeroShotFit, MovedClass
         )
 
     def _with_classes(self, fitted: ZeroShotFit, descriptors: Floats, order: Ints) -> Records:
-        known, adapted = fitted.prototypes[self.seen_], self._adapted
-        new = fitted.settings.unseen(
-            known, fitted.seen_means, self.attributes_[self.seen_], descriptors
-        )
+        known, seen = fitted.prototypes[self.seen_], self.attributes_[self.seen_]
+        new = fitted.settings.unseen(known, fitted.seen_means, seen, descriptors)
         fitted = replace(fitted, prototypes=fitted.prototypes.followed_by(new)[order])
-        adapted = adapted and replace(adapted, head=adapted.head.followed_by(new)[order])
+        if adapted := self._adapted:
+            adapted = replace(adapted, head=adapted.head.followed_by(new)[order])
         if adapted and (batch := adapted.batch):  # whose items may be of the new classes
             absence = np.append(batch.absence, np.zeros(len(descriptors)))[order]
             draft, rows = self._holding(fitted, adapted), adapted.rows

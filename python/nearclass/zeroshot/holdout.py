@@ -26,14 +26,13 @@ class Holdout:
         test: Rows to score.
         classes: The classes that take part.
         seen: For each of `classes`, whether it has rows in `train`.
-        train_codes, test_codes: Each row's position in `classes`.
+        test_codes: Each test row's position in `classes`.
     """
 
     train: Ints
     test: Ints
     classes: Ints
     seen: Mask
-    train_codes: Ints
     test_codes: Ints
 
 
@@ -51,7 +50,7 @@ def holdouts(codes: Ints, rng: np.random.Generator) -> list[Holdout]:
         # Trimming the largest classes first keeps every class among the test rows.
         by_rank = np.argsort(ranks_in_class(codes[test], rng), kind="stable")
         test = np.sort(test[by_rank[:_MAX_TEST_ROWS]])
-        splits.append(Holdout(train, test, classes, seen, codes[train], codes[test]))
+        splits.append(Holdout(train, test, classes, seen, codes[test]))
     return splits
 
 
@@ -59,9 +58,7 @@ def row_holdouts(codes: Ints, seen: Mask, rng: np.random.Generator) -> list[Hold
     """Return splits that hold out rows only, and keep all classes as they really are."""
     classes = np.arange(len(seen))
     splits = ((np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out_rows(codes, rng))
-    return [
-        Holdout(train, test, classes, seen, codes[train], codes[test]) for train, test in splits
-    ]
+    return [Holdout(train, test, classes, seen, codes[test]) for train, test in splits]
 
 
 def can_validate(seen_classes: Labels) -> bool:

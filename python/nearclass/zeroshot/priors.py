@@ -57,9 +57,8 @@ class Confusion:
     @classmethod
     def measure(cls, logits: Floats, codes: Ints, seen: Mask) -> "Confusion":
         chances, novel = novelty(logits, seen), ~seen[codes]
-        priors = estimate_priors(
-            softmax(logits[novel][:, ~seen], axis=1), class_weights(codes[novel])
-        )
+        among_unseen = softmax(logits[novel][:, ~seen], axis=1)
+        priors = estimate_priors(among_unseen, class_weights(codes[novel]))
         on_seen = 0.0 if novel.all() else float(chances[~novel].mean())
         return cls(on_seen, float(chances[novel].mean()), unevenness(priors))
 
@@ -106,9 +105,8 @@ def novelty(logits: Floats, seen: Mask) -> Floats:
 
 
 def _unseen_log_odds(logits: Floats, seen: Mask) -> Floats:
-    return np.clip(
-        logsumexp(logits[:, ~seen], axis=1) - logsumexp(logits[:, seen], axis=1), -20, 20
-    )
+    log_odds = logsumexp(logits[:, ~seen], axis=1) - logsumexp(logits[:, seen], axis=1)
+    return log_odds.clip(-20, 20)
 
 
 def _with_mean(log_odds: Floats, mean: float) -> Floats:
@@ -143,9 +141,8 @@ def move_prototypes(
         logits = _SHARPNESS * (moved.scores(rows) / temperature + log_prior)
         assignments = _assign(logits, priors)
         counts = assignments.sum(axis=0)
-        moved = start.towards_rows(
-            rows, assignments, step * counts / (counts + start.pseudo_counts)
-        )
+        parts = step * counts / (counts + start.pseudo_counts)
+        moved = start.towards_rows(rows, assignments, parts)
     return replace(moved, offsets=moved.offsets + temperature * np.log(priors.presence))
 
 
@@ -153,8 +150,8 @@ def _assign(logits: Floats, priors: ClassPriors) -> Floats:
     """Return soft assignments whose group totals approach the priors', by Sinkhorn scaling."""
     odds = softmax(logits, axis=1) + 1e-150
     groups = one_hot(priors.groups, priors.groups.max() + 1)
-    prior = sinkhorn_scaling(odds @ groups, priors.of_class @ groups)
-    odds *= (prior if priors.known else prior.clip(prior.max() / _MOST_ODDS))[priors.groups]
+    weights = sinkhorn_scaling(odds @ groups, priors.of_class @ groups)
+    odds *= (weights if priors.known else weights.clip(weights.max() / _MOST_ODDS))[priors.groups]
     odds /= odds.sum(axis=1, keepdims=True)
     odds[odds < 1e-12] = 0  # subnormal numbers would slow the next product many times over
     return odds

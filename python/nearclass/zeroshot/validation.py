@@ -10,10 +10,9 @@ from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.statistics import class_means, ranks_in_class
 from nearclass.prototypes.points import SOURCE_ROW_WEIGHT, Prototypes
 from nearclass.trust.calibration import fit_temperature
-from nearclass.zeroshot.gaussians import Pooling
 from nearclass.zeroshot.holdout import Holdout
+from nearclass.zeroshot.links import Pooling, Regression, SeenClasses
 from nearclass.zeroshot.priors import Confusion, move_prototypes, novelty
-from nearclass.zeroshot.regression import Regression, SeenClasses
 from nearclass.zeroshot.relational.calibration import Tradeoff, choose_gamma
 
 _STEPS = (1.0, 0.5, 0.25, 0.0)
@@ -51,14 +50,13 @@ class ZeroShotSettings:
     @property
     def fixed(self) -> str | None:
         """Say why unlabelled rows may not move the unseen classes, if they may not."""
-        is_guess = self.inverse_temperature <= _UNINFORMATIVE
+        is_guess = self.inverse_temperature <= _UNINFORMATIVE  # which they would lead astray
         return self.link.fixed or ("are placed no better than chance" if is_guess else None)
 
     def unseen(self, known: Prototypes, means: Floats, seen: Floats, others: Floats) -> Prototypes:
         """Place classes by their attributes, given the `known` ones and their `seen` attributes."""
-        fields, ones = self.link.predict(known, means, seen, others), np.ones(len(others))
-        fields |= {"offsets": self.handicap * ones, "pseudo_counts": self.pseudo_count * ones}
-        return replace(known, **fields)
+        placed, ones = self.link.predict(known, means, seen, others), np.ones(len(others))
+        return replace(placed, offsets=self.handicap * ones, pseudo_counts=self.pseudo_count * ones)
 
     def place(self, classes: SeenClasses, attributes: Floats, seen: Mask) -> Prototypes:
         """Place every class: the seen by their rows, the unseen by their attributes."""
@@ -134,31 +132,24 @@ def measure(
     folds: list[Fold], link: ZeroShotSettings, handicap: float | None
 ) -> tuple[ZeroShotSettings, float, float, float]:
     """Return the settings, the temperature, and held-out rows' spread and nearest distance."""
-    placed = [fold.prototypes(link) for fold in folds]
-    pairs = list(zip(folds, placed, strict=True))
-    scores = [prototypes.scores(fold.rows) for fold, prototypes in pairs]
+    placed = [(fold, fold.prototypes(link)) for fold in folds]
+    plain = [(fold, prototypes.scores(fold.rows)) for fold, prototypes in placed]
     if handicap is None:
-        best = (
-            choose_gamma(-plain, fold.codes, fold.seen, kind="shifted")
-            for fold, plain in zip(folds, scores, strict=True)
-        )
-        handicap = float(np.median(list(best)))
-    scores = [plain + handicap * ~fold.seen for fold, plain in zip(folds, scores, strict=True)]
-    temperature = fit_temperature(np.concatenate(scores), np.concatenate([s.codes for s in folds]))
-    confusions = [
-        astuple(Confusion.measure(calibrated / temperature, fold.codes, fold.seen))
-        for fold, calibrated in zip(folds, scores, strict=True)
-    ]
-    spread, error = np.maximum(np.mean([_errors(*pair) for pair in pairs], axis=0), 1e-12)
-    trials = [fold.among_unseen(each) for fold, each in zip(folds, scores, strict=True)]
+        best = [choose_gamma(-s, fold.codes, fold.seen, kind="shifted") for fold, s in plain]
+        handicap = float(np.median(best))
+    scored = [(fold, scores + handicap * ~fold.seen) for fold, scores in plain]
+    temperature = _pooled_temperature([(scores, fold.codes) for fold, scores in scored])
+    confusions = [Confusion.measure(s / temperature, fold.codes, fold.seen) for fold, s in scored]
+    spread, error = np.maximum(np.mean([_errors(*pair) for pair in placed], axis=0), 1e-12)
+    trials = [fold.among_unseen(scores) for fold, scores in scored]
     settings = replace(
         link,
         handicap=handicap,
         pseudo_count=float(SOURCE_ROW_WEIGHT * spread / error),
-        confusion=Confusion(*np.median(confusions, axis=0).tolist()),
+        confusion=Confusion(*np.median(list(map(astuple, confusions)), axis=0).tolist()),
         inverse_temperature=_inverse_temperature(trials, temperature),
     )
-    distance = np.mean([prototypes.nearest_distance(fold.rows) for fold, prototypes in pairs])
+    distance = np.mean([prototypes.nearest_distance(fold.rows) for fold, prototypes in placed])
     return settings, temperature, float(spread), max(float(distance), 1e-6)
 
 
@@ -175,12 +166,10 @@ def choose_step(
             rows, codes = fold.rows[batch], fold.codes[batch]
             before = start.scores(rows)
             priors = settings.confusion.class_priors(before / temperature, fold.seen)
-            after = [
-                move_prototypes(start, rows, priors, temperature, step).scores(rows)
-                for step in _STEPS
-            ]
+            moved = (move_prototypes(start, rows, priors, temperature, step) for step in _STEPS)
+            scores = np.array([before, *(prototypes.scores(rows) for prototypes in moved)])
             allowed = np.ones_like(fold.seen) if kind == "mixed" else ~fold.seen
-            accuracies = np.array([_accuracy(s, codes, allowed) for s in [before, *after]])
+            accuracies = (np.where(allowed, scores, -np.inf).argmax(axis=2) == codes).mean(axis=1)
             gains.setdefault(kind, []).append(accuracies[1:] - accuracies[0])
     by_kind = np.array([np.mean(values, axis=0) for values in gains.values()])
     mean, worst = by_kind.mean(axis=0), by_kind.min(axis=0)
@@ -199,7 +188,7 @@ def with_true_rivals(
     """
     if not folds or folds[0].seen.all():
         return settings
-    logits = np.concatenate([s.prototypes(settings).scores(s.rows) for s in folds]) / temperature
+    logits = np.concatenate([f.prototypes(settings).scores(f.rows) for f in folds]) / temperature
     on_seen = float(novelty(logits, folds[0].seen).mean())
     return replace(settings, confusion=replace(settings.confusion, on_seen=on_seen))
 
@@ -214,10 +203,6 @@ def _batches(fold: Fold, rng: np.random.Generator) -> Iterator[tuple[str, Ints]]
     yield "long tail", novel[ranks_in_class(codes, rng) < kept[codes]]
     for _ in range(_SMALL_BATCHES):
         yield "small", rng.permutation(novel)[:_SMALL_BATCH]
-
-
-def _accuracy(scores: Floats, codes: Ints, allowed: Mask) -> float:
-    return float((np.where(allowed, scores, -np.inf).argmax(axis=1) == codes).mean())
 
 
 def _errors(fold: Fold, prototypes: Prototypes) -> tuple[float, float]:
@@ -246,8 +231,11 @@ def _inverse_temperature(trials: list[tuple[Floats, Ints]], temperature: float) 
             stacklevel=2,
         )
         return _UNINFORMATIVE
-    scores, codes = (np.concatenate(parts) for parts in zip(*trials, strict=True))
-    return min(temperature / fit_temperature(scores, codes), 1.0)
+    return min(temperature / _pooled_temperature(trials), 1.0)
+
+
+def _pooled_temperature(trials: list[tuple[Floats, Ints]]) -> float:
+    return fit_temperature(*map(np.concatenate, zip(*trials, strict=True)))
 
 
 def gain_over_chance(scores: Floats, codes: Ints) -> tuple[float, float]:

@@ -5,23 +5,23 @@ again. This upgrade therefore uses today's classes.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Floats, Labels, Mask
+from nearclass._checks import Labels, Mask
 from nearclass.core.estimator import Estimator
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import class_means, root_mean_square
 from nearclass.engine.batch import ROUNDING, Items, Sphere, log_posteriors
 from nearclass.engine.graph import Graph
-from nearclass.engine.labelled import Labelled
 from nearclass.engine.priors import with_prior
 from nearclass.engine.rows import RowLearner
 from nearclass.engine.self_trainer import Head, SelfTrained
 from nearclass.engine.self_training import Discriminant
-from nearclass.nbnn.vlad import fit_codebook
+from nearclass.nbnn.consensus import fit_codebook
 from nearclass.prototypes.points import Prototypes
 from nearclass.search.gallery import Gallery
 from nearclass.store.schema import build, describe
@@ -30,7 +30,7 @@ from nearclass.trust import AdaptationCheck
 from nearclass.trust.calibration import matching_temperature
 from nearclass.trust.check import AdaptationReport
 from nearclass.trust.strays import InlierBounds
-from nearclass.zeroshot.regression import Regression
+from nearclass.zeroshot.links import Regression
 
 _ADAPTATION = "bounds temperature report check"
 _BATCH = (
@@ -77,7 +77,8 @@ def upgrade(value: Any, where: str = "model") -> Any:
         return entry
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they were given when the model was made
-        return describe(_UPGRADES[entry.kind](entry, where), where)
+        model = _UPGRADES[entry.kind](entry, where)
+    return entry if model is None else describe(model, where)
 
 
 def _extractor(entry: Entry, where: str) -> None:
@@ -135,9 +136,8 @@ def _prototypes(entry: Any, where: str) -> Any:
     if adapted["batch"] is None:
         head = _nearest_prototype(model, moved, adapted, where)
         bounds, report, check = _judgement(adapted, where)
-        return model._holding(
-            model._fitted, SelfTrained(bounds, 1.0, report, check, _NO_ROWS, None, None, None, head)
-        )
+        adapted = SelfTrained(bounds, 1.0, report, check, _NO_ROWS, None, None, None, head)
+        return model._holding(model._fitted, adapted)
     _expect(_expect(adapted["batch"], _BATCH, where)["classifier"], "means transform", where)
     _adapt_again(model, adapted, classes, where)
     return model
@@ -145,16 +145,15 @@ def _prototypes(entry: Any, where: str) -> Any:
 
 def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
     """Build today's graph of the batch, but keep the answers and the classifier that it had."""
-    rows, codes, shares = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
+    rows, codes, priors = (old["batch"][name] for name in ("rows", "codes", "known_shares"))
     if model._taught:  # the batch repeated those labels
-        given = model._taught.given(model._inputs(rows, model._labelled))
-        codes = np.where(codes == given, UNLABELLED, codes)
+        codes = np.where(codes == model._taught.given(model._points(rows)), UNLABELLED, codes)
     is_new = codes != UNLABELLED
     labelled = model._labelled_with(rows[is_new], classes[codes[is_new]], with_batch=True)
-    proportions = None if shares is None else dict(zip(classes.tolist(), shares, strict=True))
-    model._records = RowLearner._adapted_with(
-        model, rows, labelled, is_new.sum(), proportions=proportions
-    )
+    proportions = None if priors is None else dict(zip(classes.tolist(), priors, strict=True))
+    # Not the model's own method, which might move labels into its source and fit again.
+    adapt = RowLearner._adapted_with
+    model._records = adapt(model, rows, labelled, is_new.sum(), proportions=proportions)
     bounds, report, check = _judgement(old, where)
     adapted, accuracy = model._adapted, model._adapted.check.estimated_accuracy
     adapted = replace(adapted, bounds=bounds, check=replace(check, estimated_accuracy=accuracy))
@@ -194,9 +193,8 @@ def _nearest_prototype(model: Any, moved: Prototypes, old: Fields, where: str) -
     whitening, width = model._fitted.whitening, model.n_features_in_
     shift = old["shift"] or Fields(translation=np.zeros(width), scale=1.0)
     _expect(shift, "translation scale", where)
-    transform = replace(whitening, centre=np.zeros(width), weights=np.ones(width)).linear(
-        np.eye(width)
-    )
+    damping = replace(whitening, centre=np.zeros(width), weights=np.ones(width))
+    transform = damping.linear(np.eye(width))
     weights = moved.points / old["temperature"]
     bias = (moved.offsets - (moved.points**2).sum(axis=1) / 2) / old["temperature"]
     if whitening.parameters.normalize:
@@ -209,7 +207,7 @@ def _nearest_prototype(model: Any, moved: Prototypes, old: Fields, where: str) -
     return Head(np.zeros(len(bias)), discriminant, 1.0, bias)
 
 
-def _zero_shot(entry: Any, where: str) -> Any:
+def _zero_shot(entry: Any, where: str) -> None:
     """It kept neither batch nor labels: both are in its prototypes."""
     _give_bounds(entry)
     fitted, adapted, settings = entry.fitted, entry.adapted, entry.fitted["settings"]
@@ -222,13 +220,11 @@ def _zero_shot(entry: Any, where: str) -> Any:
         adapted["temperature"] /= fitted["temperature"]
         adapted["head"] = adapted.take("prototypes")
         adapted.update(rows=_NO_ROWS, priors=None, batch=None, open_set=None)
-    return _built(entry, adapted, where)
 
 
-def _relational(entry: Any, where: str) -> Any:
+def _relational(entry: Any, where: str) -> None:
     if entry.adapted is not None:
         entry.adapted.update(labelled_rows=_NO_ROWS, labels=np.empty(0, int))
-    return _built(entry, entry.adapted, where)
 
 
 def _danbnn(entry: Any, where: str) -> Any:
@@ -245,27 +241,22 @@ def _danbnn(entry: Any, where: str) -> Any:
         radii = np.full(len(points), ROUNDING)
         items = Items(Sphere(old["centre"], 0.0), points, radii, Graph.of(points))
         adapted["batch"] = describe(items.batch(old["posteriors"], old["smoothing"]), where)
-        adapted["consensus"] = Fields(
-            {name: old[name] for name in ("weights", "bias", "temperature")}
-        )
+        adapted["consensus"] = Fields({k: old[k] for k in ("weights", "bias", "temperature")})
     model = _built(entry, adapted, where)
-    added, frame = model._adapted.added, model._fitted.frame
     guessed = np.array([*model._pseudo_labelled.values()]) - len(gallery)
-    given = np.setdiff1d(np.arange(len(added)), guessed)
+    given = np.setdiff1d(np.arange(len(model._adapted.added)), guessed)
     if len(given) and not model.as_published:
-        added = added.subset(given)
-        bags = frame.undo(added.descriptors, added.offsets)
-        labelled = Labelled.of(bags, model.classes_[added.codes], model.classes_, with_batch=True)
-        model._records = model._teach(labelled)
+        added = model._adapted.added.subset(given)
+        bags = model._fitted.frame.undo(added.descriptors, added.offsets)
+        _teach(model, bags, model.classes_[added.codes], with_batch=True)
     return model
 
 
-def _projected(entry: Any, where: str) -> Any:
+def _projected(entry: Any, where: str) -> None:
     entry.fitted["warning"] = _NO_MOMENTS if entry.fitted.take("moments_are_targets") else None
-    return _built(entry, entry.adapted, where)
 
 
-def _retrained(entry: Any, where: str) -> Any:
+def _retrained(entry: Any, where: str) -> None:
     """In format 1, adapting a baseline overwrote what `fit` had learnt."""
     fitted, learnt = entry.fitted, "parts" if entry.kind == "bow" else "machine"
     if fitted[learnt] is None:
@@ -275,7 +266,6 @@ def _retrained(entry: Any, where: str) -> Any:
         else:
             model.fit(fitted["rows"], fitted["codes"])
         fitted[learnt] = describe(model, where).fitted[learnt]
-    return _built(entry, entry.adapted, where)
 
 
 def _expect(record: Any, names: str, where: str) -> Any:
@@ -293,11 +283,12 @@ def _judgement(old: Fields, where: str) -> tuple[InlierBounds, AdaptationReport,
     return bounds, report, check
 
 
-def _teach(model: Any, rows: Floats, labels: Labels) -> None:
-    model._records = model._teach(model._labelled_with(rows, labels, with_batch=False))
+def _teach(model: Any, X: Any, y: Labels, with_batch: bool = False) -> None:
+    model._records = model._teach(model._labelled_with(X, y, with_batch))
 
 
-_UPGRADES = {
+# Each edits an entry's records, or returns today's model to take its place.
+_UPGRADES: dict[str, Callable[[Entry, str], Any]] = {
     "names": _names,
     "prototypes": _prototypes,
     "zero-shot": _zero_shot,

@@ -1,6 +1,6 @@
 """Das and Lee's three steps as one estimator."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -62,6 +62,7 @@ class MovedDescriptors:
     can=Can.CHECK | Can.HOLD_LABELS,
     caveat="This method takes every item to be of an unseen class; zero-shot does not",
 )
+@dataclass(eq=False, repr=False)
 class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
     """Zero-shot learning by relational matching, adaptation and calibration (Das and Lee 2019).
 
@@ -92,6 +93,18 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         check_: What the last `adapt` did to its batch's predictions.
     """
 
+    class_attributes: Any
+    gamma: float | str | None = None
+    _: KW_ONLY
+    calibration: str = "scaled"
+    rho: float = 0.1
+    weight_decay: float = 2e-3
+    group_weight: float = 0.1
+    n_steps: int | str | None = "auto"
+    n_hidden: int = 1200
+    max_epochs: int = 2000
+    random_state: Any = 0
+
     _keeps_descriptors = True
     _owners = from_fit("table.owners")
 
@@ -102,31 +115,6 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
     gamma_ = from_latest("gamma")
     duality_gap_ = from_adapt("duality_gap")
     check_ = from_adapt("check")
-
-    def __init__(
-        self,
-        class_attributes: Any,
-        gamma: float | str | None = None,
-        *,
-        calibration: str = "scaled",
-        rho: float = 0.1,
-        weight_decay: float = 2e-3,
-        group_weight: float = 0.1,
-        n_steps: int | str | None = "auto",
-        n_hidden: int = 1200,
-        max_epochs: int = 2000,
-        random_state: Any = 0,
-    ) -> None:
-        self.class_attributes = class_attributes
-        self.gamma = gamma
-        self.calibration = calibration
-        self.rho = rho
-        self.weight_decay = weight_decay
-        self.group_weight = group_weight
-        self.n_steps = n_steps
-        self.n_hidden = n_hidden
-        self.max_epochs = max_epochs
-        self.random_state = random_state
 
     def _fit_seen(self, X: Floats, codes: Ints, layout: Layout, table: ClassTable) -> RelationalFit:
         gamma, n_steps = self._first_gamma(), self._first_n_steps()
@@ -200,40 +188,27 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
                 adapted_gamma=choose_gamma(adapted, truth, split.seen, kind=kind),
             )
         calibrated = calibrate(distances, split.seen, fitted.gamma, kind=kind)
-        return replace(
-            fitted,
-            temperature=fit_temperature(-calibrated, truth),
-            held_out_distance=float(distances.min(axis=1).mean()),
-        )
+        temperature, nearest = fit_temperature(-calibrated, truth), distances.min(axis=1)
+        return replace(fitted, temperature=temperature, held_out_distance=float(nearest.mean()))
 
     def _validate_adapting(
-        self,
-        fitted: RelationalFit,
-        images: Floats,
-        prototypes: Floats,
-        owners: Ints,
-        split: Holdout,
+        self, fitted: RelationalFit, X: Floats, prototypes: Floats, owners: Ints, split: Holdout
     ) -> tuple[int | None, Floats]:
         """Return the best number of steps, and the held-out distances after taking them."""
         moving, novel = ~split.seen[owners], ~split.seen[split.test_codes]
         given = (fitted.n_steps or _STEP_CHOICES[-1],)
         choices = _STEP_CHOICES if self.n_steps == "auto" else given
-        steps = conditional_gradient(
-            prototypes[moving] / fitted.feature_scale,
-            images[novel] / np.float64(fitted.feature_scale),
-            np.unique(owners[moving], return_inverse=True)[1],
-            self.group_weight,
-        )
+        start, images, scale = prototypes[moving], X[novel], np.float64(fitted.feature_scale)
+        groups, weight = owners[moving], self.group_weight
+        steps = conditional_gradient(start / scale, images / scale, groups, weight)
         distances, accuracy = {}, {}
         for step in islice(steps, choices[-1] + 1):
             if step.n_steps in choices:
                 moved = prototypes.copy()
-                moved[moving] = move_descriptors(prototypes[moving], images[novel], step.matrix)
-                distances[step.n_steps] = _class_distances(images, moved, owners)
-                predicted = np.where(split.seen, np.inf, distances[step.n_steps]).argmin(axis=1)
-                accuracy[step.n_steps] = balanced_accuracy(
-                    predicted[novel], split.test_codes[novel]
-                )
+                moved[moving] = move_descriptors(start, images, step.matrix)
+                distances[step.n_steps] = _class_distances(X, moved, owners)
+                guesses = np.where(split.seen, np.inf, distances[step.n_steps]).argmin(axis=1)
+                accuracy[step.n_steps] = balanced_accuracy(guesses[novel], split.test_codes[novel])
         best = max(accuracy, key=accuracy.__getitem__)
         return (best if self.n_steps == "auto" else fitted.n_steps), distances[best]
 
@@ -247,17 +222,11 @@ class RelationalZSL(AttributeClassifier[RelationalFit, MovedDescriptors]):
         distances = _class_distances(X, fitted.prototypes, self._owners)
         before = self._calibrated_scores(distances, fitted.gamma)
         after = self._calibrated_scores(_class_distances(X, prototypes, self._owners), gamma)
-        reference = fitted.held_out_distance
-        check = check_adaptation(
-            softmax(before / fitted.temperature, axis=1),
-            softmax(after / fitted.temperature, axis=1),
-            self.classes_,
-            distances.min(axis=1).mean() / reference if reference > 0 else np.nan,
-        )
-        given = codes != UNLABELLED
-        return MovedDescriptors(
-            prototypes, gamma, gap, check, X[given], self.classes_[codes[given]]
-        )
+        before, after = (softmax(scores / fitted.temperature, axis=1) for scores in (before, after))
+        domain_gap = distances.min(axis=1).mean() / (fitted.held_out_distance or np.nan)
+        check = check_adaptation(before, after, self.classes_, domain_gap)
+        labelled = X[codes != UNLABELLED], self.classes_[codes[codes != UNLABELLED]]
+        return MovedDescriptors(prototypes, gamma, gap, check, *labelled)
 
     def _taught_items(self) -> tuple[Any, Labels]:
         adapted = self._adapted

@@ -63,12 +63,8 @@ def solve_correspondence(
         raise ValueError(f"groups must name a class for each of the {len(descriptors)} descriptors")
     limit = _MAX_STEPS if n_steps is None else check_integer(n_steps, "n_steps")
     check_number(tol, "tol")
-    steps = conditional_gradient(
-        descriptors,
-        images,
-        np.unique(groups, return_inverse=True)[1],
-        check_number(group_weight, "group_weight"),
-    )
+    group_weight = check_number(group_weight, "group_weight")
+    steps = conditional_gradient(descriptors, images, groups, group_weight)
     good_enough = tol * next(steps).objective
     result = next(step for step in steps if step.n_steps == limit or step.gap <= good_enough)
     if n_steps is None and result.gap > good_enough:
@@ -100,6 +96,7 @@ def conditional_gradient(
     descriptors: Floats, images: Floats, groups: Ints, group_weight: float
 ) -> Iterator[Correspondence]:
     """Yield the start and then every iterate of Algorithm 1."""
+    groups = np.unique(groups, return_inverse=True)[1]
     # Rows of C sum to 1, so moving the origin changes nothing but the rounding.
     origin = images.mean(axis=0, dtype=np.float64)
     descriptors, images = descriptors - origin, images - origin

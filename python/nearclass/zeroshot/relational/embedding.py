@@ -73,16 +73,12 @@ def fit_embedding(
         raise ValueError("counts must be positive")
     rho, weight_decay = check_number(rho, "rho"), check_number(weight_decay, "weight_decay")
     max_epochs, tol = check_integer(max_epochs, "max_epochs"), check_number(tol, "tol")
+    n_hidden = check_integer(n_hidden, "n_hidden")
     inputs, outputs = _Span.of(attributes), _Span.of(means)
-    priors = (counts / counts.sum()).astype(np.float32)
-    layers = _first_layers(
-        len(inputs.axes), check_integer(n_hidden, "n_hidden"), len(outputs.axes), random_state
-    )
+    data = inputs.points, outputs.points, (counts / counts.sum()).astype(np.float32)
+    layers = _first_layers(len(inputs.axes), n_hidden, len(outputs.axes), random_state)
     losses: list[float] = []
-    for loss in _adam(
-        layers,
-        lambda: relational_loss(layers, inputs.points, outputs.points, priors, rho, weight_decay),
-    ):
+    for loss in _adam(layers, lambda: relational_loss(layers, *data, rho, weight_decay)):
         losses.append(loss)
         if callback is not None and len(losses) % _EPOCHS_PER_CHECK == 0:
             callback(Embedding(_in_data_units(layers, inputs, outputs), np.array(losses)))
@@ -204,11 +200,9 @@ def _adam(
             stretch, last_stretch = 0.0, stretch
         energies += 0.01 * (np.array([np.vdot(g, g) for g in gradients]) - energies)
         rate = full_rate * (1 - 0.99**epoch) ** 0.5 / (1 - 0.9**epoch)
-        for layer, velocity, gradient, energy in zip(
-            layers, velocities, gradients, energies, strict=True
-        ):
-            velocity += 0.1 * (gradient - velocity)
-            layer -= float(rate / (np.sqrt(energy) + 1e-12)) * velocity
+        for n, gradient in enumerate(gradients):
+            velocities[n] += 0.1 * (gradient - velocities[n])
+            layers[n] -= float(rate / (np.sqrt(energies[n]) + 1e-12)) * velocities[n]
 
 
 def _has_settled(losses: list[float], tol: float) -> bool:
