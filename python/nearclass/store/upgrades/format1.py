@@ -5,14 +5,30 @@ Format 1 listed each estimator's attributes, in which `adapt` had overwritten wh
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from nearclass.store.values import Entry, Fields, Instance, check_fields
 
-State = dict[str, Any]
-Both = tuple[Fields, Fields | None]  # the fitted record, and any adapted one
+Both = tuple[Fields | None, Fields | None]  # the fitted record, and the adapted one
+
+
+class State(Fields):
+    """An estimator's attributes. A fitted one that its upgrade leaves `unread` is unknown."""
+
+    def __init__(self, attributes: dict[str, Any]) -> None:
+        super().__init__(attributes)
+        self.unread = {name for name in attributes if name.endswith("_")}
+
+    def __getitem__(self, name: str) -> Any:
+        self.unread.discard(name)
+        return super().__getitem__(name)
+
+    def pick(self, names: str) -> Fields:
+        """Return the attributes that format 7 has as fields, less their underscore."""
+        return Fields({name: self[f"{name}_"] for name in names.split()})
 
 
 def upgrade(value: Any, where: str = "model") -> Any:
@@ -23,43 +39,31 @@ def upgrade(value: Any, where: str = "model") -> Any:
         return [upgrade(part, where) for part in value]
     if not isinstance(value, Instance):
         return value
-    state = {name: upgrade(part, f"{where}.{name}") for name, part in value.state.items()}
-    later = _LATER.get(value.name, {})
+    parts = {name: upgrade(part, f"{where}.{name}") for name, part in value.state.items()}
+    state = State(_LATER.get(value.name, {}) | parts)
     if value.name in _RECORDS.split():
-        return Fields(later | state)
+        return Fields(state)
     if value.name not in _ESTIMATORS:
         raise ValueError(f"it names {value.name!r}, which is not a class of this version")
-    old = _ESTIMATORS[value.name]
-    parameters, is_fitted = old.parameters.split(), any(name.endswith("_") for name in state)
-    present = [name for name in old.optional.split() if name in state]
-    check_fields(state, parameters + is_fitted * (old.fitted.split() + present), where)
-    records = old.to_records(state) if is_fitted else (None, None)
-    return Entry(old.tag, later | {name: state[name] for name in parameters}, *records)
-
-
-def _same(state: State, names: str) -> Fields:
-    """Take the attributes that format 7 has as fields, less their underscore."""
-    return Fields({name: state[f"{name}_"] for name in names.split()})
+    tag, to_records = _ESTIMATORS[value.name]
+    parameters = {name: part for name, part in state.items() if name not in state.unread}
+    records = to_records(state) if to_records and state.unread else (None, None)
+    check_fields(sorted(state.unread), (), where)
+    return Entry(tag, parameters, *records)
 
 
 def _fit(state: State, same: str, **fields: Any) -> Fields:
-    layout = Fields(
-        classes=state["classes_"],
-        n_features=state["n_features_in_"],
-        feature_names=state.get("feature_names_in_"),
-        roles={},
-    )
-    if "seen_" in state:
-        fields["table"] = _same(state, "seen attributes owners")
-    return Fields(layout=layout, **_same(state, same), **fields)
+    """Return a classifier's fitted record, with the `same` attributes and some more `fields`."""
+    state.pick("temperature")  # every classifier had one, though a baseline's was always 1
+    classes, width = state["classes_"], state["n_features_in_"]
+    state.unread.discard("feature_names_in_")  # which was optional
+    names = state.get("feature_names_in_")
+    layout = Fields(classes=classes, n_features=width, feature_names=names, roles={})
+    return Fields(layout=layout, **state.pick(same), **fields)
 
 
-def _is_adapted(state: State, marks: str, has_moved: bool) -> bool:
-    """Say whether `adapt` left its `marks`, which a model that has moved cannot be without."""
-    present = [name for name in marks.split() if name in state]
-    if present or has_moved:
-        check_fields(present, marks.split(), "the adapted model")
-    return bool(present)
+def _table(state: State) -> Fields:
+    return state.pick("seen attributes owners")
 
 
 def _gallery(state: State) -> tuple[Fields, Fields]:
@@ -74,42 +78,38 @@ def _gallery(state: State) -> tuple[Fields, Fields]:
     return _fit(state, "frame temperature source_distance", gallery=source), change
 
 
-def _nbnn(state: State) -> Both:
+def _nbnn(state: State) -> tuple[Fields, Fields | None]:
     fitted, change = _gallery(state)
     return fitted, change if len(change["added"]["codes"]) else None
 
 
 def _i2cdml(state: State) -> Both:
-    fitted, change = _nbnn(state)
-    return (
-        Fields(fitted, metrics=state["source_metrics_"], n_iter=state["n_iter_"]),
-        change and Fields(change, metrics=state["metrics_"]),
-    )
+    (fitted, change), metrics = _nbnn(state), state["metrics_"]
+    fitted.update(metrics=state["source_metrics_"], n_iter=state["n_iter_"])
+    return fitted, change and Fields(change, metrics=metrics)
 
 
 def _danbnn(state: State) -> Both:
     (fitted, change), metrics = _gallery(state), state["metrics_"]
     identity = np.broadcast_to(np.eye(metrics.shape[1], dtype=np.float32), metrics.shape).copy()
-    fitted.update(
-        temperature=state["source_temperature_"], metrics=identity, n_iter=state["n_iter_"]
-    )
-    has_moved = bool(state["history_"]) or state["temperature_"] != state["source_temperature_"]
-    if not _is_adapted(state, "check_", has_moved):
-        return fitted, None
-    history = [Fields(summary) for summary in state["history_"]]
-    change.update(_same(state, "metrics temperature adopted check"))
-    return fitted, Fields(change, history=history, consensus=None)
+    temperature, history = state["source_temperature_"], list(map(Fields, state["history_"]))
+    fitted.update(temperature=temperature, metrics=identity, n_iter=state["n_iter_"])
+    change.update(state.pick("metrics temperature adopted"), history=history, consensus=None)
+    is_adapted = "check_" in state or history or change["temperature"] != temperature
+    return fitted, Fields(change, check=state["check_"]) if is_adapted else None
 
 
-def _moved_prototypes(state: State, same: str) -> Both:
-    before, after = state["fitted_prototypes_"], state["prototypes_"]
-    fitted = _fit(state, f"whitening spread held_out_distance step {same}", extent=None)
-    fitted.update(prototypes=before, temperature=state["fitted_temperature_"])
-    has_moved = not np.array_equal(before["points"], after["points"])
-    if not _is_adapted(state, "adaptation_ check_", has_moved):
+def _moved_prototypes(state: State, same: str, **fields: Any) -> tuple[Fields, Fields | None]:
+    before, moved = state["fitted_prototypes_"], state.pick("prototypes shift temperature")
+    fitted = _fit(state, f"whitening spread held_out_distance step {same}", **fields)
+    fitted.update(prototypes=before, temperature=state["fitted_temperature_"], extent=None)
+    if "check_" not in state and np.array_equal(before["points"], moved["prototypes"]["points"]):
         return fitted, None
-    moved = _same(state, "prototypes shift temperature check")
-    return fitted, Fields(moved, report=state["adaptation_"], extent=None)
+    return fitted, Fields(moved, check=state["check_"], report=state["adaptation_"], extent=None)
+
+
+def _zero_shot(state: State) -> Both:
+    return _moved_prototypes(state, "seen_means settings rehearsed_gain", table=_table(state))
 
 
 def _prototypes(state: State) -> Both:
@@ -128,10 +128,10 @@ def _sigma_points(whitening: Fields, means: Any) -> Fields:
     axes, variances, weights = whitening["axes"], whitening["variances"], whitening["weights"]
     floor = whitening["recipe"]["shrinkage"] * variances.sum() / len(axes) + 1e-20
     gains = np.sqrt(floor / (variances + floor))
-    is_rotated = len(gains) == len(axes)
-    means = (
-        means / gains @ axes.T if is_rotated else means + means @ axes * (1 / gains - 1) @ axes.T
-    )
+    if len(gains) == len(axes):
+        means = means / gains @ axes.T
+    else:  # the directions without an axis were left as they were
+        means = means + means @ axes * (1 / gains - 1) @ axes.T
     owners = np.arange(len(variances)) % len(means)
     codes = np.concatenate([np.arange(len(means)), owners, owners])
     steps = (axes * np.sqrt(len(codes) * variances / 2)).T
@@ -143,22 +143,19 @@ def _sigma_points(whitening: Fields, means: Any) -> Fields:
 def _relational(state: State) -> Both:
     hidden_weights, hidden_bias, output_weights, output_bias = state["embedding_"]["layers"]
     hidden = np.maximum(state["attributes_"] @ hidden_weights + hidden_bias, 0)
-    placed, now = hidden @ output_weights + output_bias, state["prototypes_"]
-    has_moved = not np.allclose(placed, now, rtol=0, atol=1e-6 * np.abs(placed).max())
-    # Undoing an adaptation left its duality gap behind, so that alone marks nothing.
-    is_adapted = _is_adapted(state, "check_", has_moved)
-    _is_adapted(state, "duality_gap_", is_adapted)
-    fitted = _fit(
-        state,
-        "embedding feature_scale adapted_gamma n_steps temperature held_out_distance",
-        prototypes=placed if is_adapted else now,
-        gamma=state["fitted_gamma_"],
-    )
-    return fitted, _same(state, "prototypes gamma duality_gap check") if is_adapted else None
+    placed, now = hidden @ output_weights + output_bias, state.pick("prototypes gamma")
+    same = "embedding feature_scale adapted_gamma n_steps temperature held_out_distance"
+    fitted = _fit(state, same, table=_table(state), gamma=state["fitted_gamma_"])
+    has_moved = not np.allclose(placed, now["prototypes"], rtol=0, atol=1e-6 * np.abs(placed).max())
+    if has_moved or "check_" in state:
+        return Fields(fitted, prototypes=placed), Fields(now, **state.pick("duality_gap check"))
+    state.unread.discard("duality_gap_")  # undoing an adaptation left it behind
+    return Fields(fitted, prototypes=now["prototypes"]), None
 
 
-def _attribute_baseline(state: State, same: str = "") -> Both:
-    return _fit(state, f"centre feature_scale attribute_scale weights {same}"), None
+def _scaled(state: State, more: str = "") -> Both:
+    same = f"centre feature_scale attribute_scale weights {more}"
+    return _fit(state, same, table=_table(state)), None
 
 
 def _source_rows(state: State) -> Fields:
@@ -170,12 +167,12 @@ def _references(state: State) -> Fields:
 
 
 def _neighbour(state: State) -> Both:
-    is_adapted = len(state["references_"]) > len(state["source_"])
-    return _source_rows(state), _references(state) if is_adapted else None
+    fitted, adapted = _source_rows(state), _references(state)
+    return fitted, adapted if len(adapted["rows"]) > len(fitted["rows"]) else None
 
 
 def _projected(state: State) -> Both:
-    is_adapted, moments = state["projection_"] is not None, _same(state, "mean scale")
+    is_adapted, moments = state["projection_"] is not None, state.pick("mean scale")
     adapted = Fields(_references(state), **moments, projection=state["projection_"])
     fitted = Fields(_source_rows(state), **moments, moments_are_targets=is_adapted)
     return fitted, adapted if is_adapted else None
@@ -183,7 +180,7 @@ def _projected(state: State) -> Both:
 
 def _svm(state: State) -> Both:
     """Labelled target rows that did not become support vectors had no effect."""
-    machine = _same(state, "support_vectors dual_coef intercept")
+    machine = state.pick("support_vectors dual_coef intercept")
     source = {row.tobytes() for row in state["source_"]}
     if all(row.tobytes() in source for row in state["support_vectors_"]):
         return Fields(_source_rows(state), machine=machine), None
@@ -209,139 +206,47 @@ def _bow(state: State) -> Both:
     """Nothing tells whose vocabulary was kept, so it is taken for a target's."""
     bags = {"descriptors": state["source_"], "offsets": state["source_offsets_"]}
     fitted = _fit(state, "", **bags, codes=state["source_codes_"], parts=None)
-    return fitted, _same(state, "vocabulary classifier")
+    return fitted, state.pick("vocabulary classifier")
 
 
-class _OldClass(NamedTuple):
-    tag: str
-    parameters: str
-    fitted: str = ""
-    to_records: Callable[[State], tuple[Fields | None, Fields | None]] = lambda _: (None, None)
-    optional: str = ""
+def _visual_words(state: State) -> Both:
+    return Fields(centres=state.pick("words n_features_in")["words"]), None
 
 
-def _classifier(
-    tag: str, parameters: str, fitted: str, to_records: Callable[[State], Both], marks: str = ""
-) -> _OldClass:
-    fitted = f"n_features_in_ classes_ temperature_ {fitted}"
-    return _OldClass(tag, parameters, fitted, to_records, f"feature_names_in_ {marks}")
+def _parts(state: State) -> Both:
+    return state.pick("extractor classifier"), None
 
 
-_GALLERY = "frame_ gallery_ source_codes_ source_distance_"
-_TABLE = "seen_ attributes_ owners_"
-_PROTOTYPES = (
-    "whitening_ fitted_prototypes_ prototypes_ fitted_temperature_ shift_ spread_ "
-    "held_out_distance_ step_"
-)
-_SCALED = f"{_TABLE} centre_ feature_scale_ attribute_scale_ weights_"
-_NEIGHBOUR = "source_ source_codes_ references_ reference_codes_"
-_PROJECTED = f"{_NEIGHBOUR} mean_ scale_ projection_"
+def _network(state: State) -> Both:
+    return Fields(revision=state["revision_"], projected=False, any_pooler=True), None
 
-_ESTIMATORS = {
-    "nbnn.NBNN": _classifier("nbnn", "local_neighbors n_components n_jobs", _GALLERY, _nbnn),
-    "nbnn.I2CDML": _classifier(
-        "i2cdml",
-        "trade_off max_iter n_components max_memory_gb n_jobs",
-        f"{_GALLERY} n_iter_ metrics_ source_metrics_",
-        _i2cdml,
-    ),
-    "nbnn.DANBNN": _classifier(
-        "danbnn",
-        "n_rounds per_class lambda_s lambda_t gamma_step max_iter n_components max_memory_gb "
-        "progress n_jobs",
-        f"{_GALLERY} n_iter_ metrics_ history_ adopted_ source_temperature_",
-        _danbnn,
-        "check_",
-    ),
-    "prototypes.PrototypeClassifier": _classifier(
-        "prototypes",
-        "shrinkage normalize step random_state",
-        f"{_PROTOTYPES} linear_means_ linear_spread_",
-        _prototypes,
-        "adaptation_ check_",
-    ),
-    "zeroshot.ZeroShotClassifier": _classifier(
-        "zero-shot",
-        "class_attributes shrinkage normalize ridge handicap step random_state",
-        f"{_TABLE} {_PROTOTYPES} seen_means_ settings_ rehearsed_gain_",
-        lambda state: _moved_prototypes(state, "seen_means settings rehearsed_gain"),
-        "adaptation_ check_",
-    ),
-    "zeroshot.RelationalZSL": _classifier(
-        "relational",
-        "class_attributes gamma calibration rho weight_decay group_weight n_steps n_hidden "
-        "max_epochs random_state",
-        f"{_TABLE} embedding_ prototypes_ feature_scale_ gamma_ fitted_gamma_ adapted_gamma_ "
-        "n_steps_ held_out_distance_",
-        _relational,
-        "duality_gap_ check_",
-    ),
-    "baselines.ESZSL": _classifier(
-        "eszsl", "class_attributes feature_penalty attribute_penalty", _SCALED, _attribute_baseline
-    ),
-    "baselines.SAE": _classifier(
-        "sae", "class_attributes encoder_weight space", _SCALED, _attribute_baseline
-    ),
-    "baselines.BilinearRanking": _classifier(
-        "bilinear-ranking",
-        "class_attributes loss penalty n_epochs random_state",
-        _SCALED,
-        _attribute_baseline,
-    ),
-    "baselines.ConSE": _classifier(
-        "conse",
-        "class_attributes C n_top",
-        f"{_SCALED} intercepts_",
-        lambda state: _attribute_baseline(state, "intercepts"),
-    ),
-    "baselines.DAP": _classifier(
-        "dap",
-        "class_attributes C",
-        f"{_SCALED} intercepts_ thresholds_ informative_ priors_",
-        lambda state: _attribute_baseline(state, "intercepts thresholds informative priors"),
-    ),
-    "baselines.NearestNeighbour": _classifier("nearest-neighbour", "", _NEIGHBOUR, _neighbour),
-    "baselines.PCAT": _classifier("pca-t", "n_components", _PROJECTED, _projected),
-    "baselines.SGF": _classifier("sgf", "n_components n_subspaces", _PROJECTED, _projected),
-    "baselines.GFK": _classifier("gfk", "n_components", _PROJECTED, _projected),
-    "baselines.CrossDomainMetric": _classifier(
-        "cross-domain-metric", "gamma max_steps", _PROJECTED, _projected
-    ),
-    "baselines.IntersectionSVM": _classifier(
-        "intersection-svm",
-        "C",
-        "source_ source_codes_ support_vectors_ dual_coef_ intercept_",
-        _svm,
-    ),
-    "baselines.MATCH": _classifier(
-        "match", "power", "n_source_ references_ offsets_ reference_codes_ reference_norms_", _match
-    ),
-    "baselines.BOW": _classifier(
-        "bow",
-        "classifier n_words random_state",
-        "source_ source_offsets_ source_codes_ vocabulary_ classifier_",
-        _bow,
-    ),
-    "baselines.VisualWords": _OldClass(
-        "visual-words",
-        "n_words random_state",
-        "n_features_in_ words_",
-        lambda state: (Fields(centres=state["words_"]), None),
-    ),
-    "features.ImageClassifier": _OldClass(
-        "image-classifier",
-        "extractor classifier",
-        "extractor_ classifier_",
-        lambda state: (_same(state, "extractor classifier"), None),
-    ),
-    "features.DeepFeatures": _OldClass(
-        "deep-features",
-        "model output device cache",
-        "revision_",
-        lambda old: (Fields(revision=old["revision_"], projected=False, any_pooler=True), None),
-    ),
-    "features.RootSIFT": _OldClass("rootsift", "width threshold max_points cache"),
-    "features.SURF": _OldClass("surf", "width threshold n_octaves max_points margin upright cache"),
+
+# Each class's tag, and what turns its fitted attributes into records.
+_ESTIMATORS: dict[str, tuple[str, Callable[[State], Both] | None]] = {
+    "nbnn.NBNN": ("nbnn", _nbnn),
+    "nbnn.I2CDML": ("i2cdml", _i2cdml),
+    "nbnn.DANBNN": ("danbnn", _danbnn),
+    "prototypes.PrototypeClassifier": ("prototypes", _prototypes),
+    "zeroshot.ZeroShotClassifier": ("zero-shot", _zero_shot),
+    "zeroshot.RelationalZSL": ("relational", _relational),
+    "baselines.ESZSL": ("eszsl", _scaled),
+    "baselines.SAE": ("sae", _scaled),
+    "baselines.BilinearRanking": ("bilinear-ranking", _scaled),
+    "baselines.ConSE": ("conse", partial(_scaled, more="intercepts")),
+    "baselines.DAP": ("dap", partial(_scaled, more="intercepts thresholds informative priors")),
+    "baselines.NearestNeighbour": ("nearest-neighbour", _neighbour),
+    "baselines.PCAT": ("pca-t", _projected),
+    "baselines.SGF": ("sgf", _projected),
+    "baselines.GFK": ("gfk", _projected),
+    "baselines.CrossDomainMetric": ("cross-domain-metric", _projected),
+    "baselines.IntersectionSVM": ("intersection-svm", _svm),
+    "baselines.MATCH": ("match", _match),
+    "baselines.BOW": ("bow", _bow),
+    "baselines.VisualWords": ("visual-words", _visual_words),
+    "features.ImageClassifier": ("image-classifier", _parts),
+    "features.DeepFeatures": ("deep-features", _network),
+    "features.RootSIFT": ("rootsift", None),
+    "features.SURF": ("surf", None),
 }
 _RECORDS = (
     "_gallery.Gallery nbnn.Frame trust.AdaptationCheck prototypes.AdaptationReport "
@@ -349,7 +254,7 @@ _RECORDS = (
     "zeroshot.Confusion zeroshot.Embedding zeroshot.Regression zeroshot.Settings"
 )
 # The parameters and fields that came later, at the values that change nothing.
-_LATER: dict[str, State] = {
+_LATER: dict[str, dict[str, Any]] = {
     "nbnn.DANBNN": {"as_published": False},
     "features.DeepFeatures": {"precision": "float32"},
     "trust.AdaptationCheck": {
