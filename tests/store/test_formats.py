@@ -13,7 +13,7 @@ from fixtures.freeze import probabilities
 from model_files import description_of, rewritten
 from nearclass.features import ImageClassifier
 from nearclass.store.archive import Archive
-from nearclass.store.model_file import FORMAT
+from nearclass.store.model_file import FORMAT, format_of, may_hide_labels
 from nearclass.store.schema import kinds
 from nearclass.store.upgrades import upgrade
 from nearclass.store.values import Encoder, decode
@@ -189,6 +189,32 @@ def test_a_format_that_no_release_wrote_is_refused(version, tmp_path):
     description = json.dumps(json.loads(description_of(path)) | {"format": version})
     with pytest.raises(ValueError, match=f"its format is {version}, which no release wrote"):
         nc.load(rewritten(path, tmp_path / "edited", description=description))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("format-1/PrototypeClassifier", True),
+        ("format-1/variants/PrototypeClassifier-fitted", False),
+        ("format-1/variants/ZeroShotClassifier-fitted", True),
+        ("format-1/NBNN", False),
+        ("format-7/PrototypeClassifier", False),
+        ("format-7/RelationalZSL", True),
+        ("format-8/ZeroShotClassifier", False),
+    ],
+)
+def test_some_older_models_may_hide_their_labels(name, expected):
+    path = ROOT / f"{name}.npz"
+    assert may_hide_labels(nc.load(path), format_of(path)) is expected
+
+
+@pytest.mark.parametrize("name", ["NBNN", "others/SURF"])
+def test_a_fitted_attribute_that_format_1_did_not_have_is_refused(name, tmp_path):
+    path = ROOT / f"format-1/{name}.npz"
+    description = json.loads(description_of(path))
+    description["model"]["state"]["novel_"] = 0
+    with pytest.raises(ValueError, match="has the unknown field 'novel_'"):
+        nc.load(rewritten(path, tmp_path / "edited", description=json.dumps(description)))
 
 
 def objects_in(node):

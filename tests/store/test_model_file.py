@@ -1,11 +1,13 @@
 import io
 import json
+import os
 import pickle
 import subprocess
 import sys
 import tracemalloc
 import zipfile
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 import nearclass as nc
 from damage import damaged
 from model_files import description_of, rewritten
-from nearclass.store.model_file import FORMAT
+from nearclass.store.model_file import FORMAT, format_of
 from toy_models import ATTRIBUTES, CLASSIFIERS, adapt_again, toy_model, toy_rows
 
 X, _ = toy_rows(3)
@@ -106,6 +108,22 @@ def test_what_cannot_be_saved_leaves_the_old_file(tmp_path, model, message):
     with pytest.raises(TypeError, match=message):
         nc.save(model, tmp_path / "model")
     assert (tmp_path / "model").read_text() == "old"
+
+
+def test_a_model_can_be_saved_to_the_null_device(saved):
+    nc.save(saved("NBNN")[0], os.devnull)
+    assert Path(os.devnull).read_bytes() == b""
+
+
+def test_only_a_model_file_has_a_format(saved, tmp_path):
+    _, path = saved("NBNN")
+    np.savez(tmp_path / "arrays.npz", X=X)
+    (tmp_path / "table.csv").write_text("item,label\n")
+    others = [tmp_path, *(tmp_path / name for name in ("arrays.npz", "table.csv", "absent"))]
+    assert [format_of(other) for other in others] == [None] * 4
+    assert format_of(path) == FORMAT
+    for description, expected in (('{"format": 99}', 99), ("{}", FORMAT), ("[]", FORMAT)):
+        assert format_of(rewritten(path, tmp_path / "edited", description=description)) == expected
 
 
 def test_foreign_and_truncated_files_are_refused(saved, tmp_path):

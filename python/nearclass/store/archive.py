@@ -4,6 +4,8 @@ import json
 import math
 import zipfile
 from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from numpy.lib import format as npy
@@ -25,12 +27,16 @@ def write_archive(path: AnyPath, description: Any, arrays: Sequence[NDArray[Any]
     text = json.dumps(description).encode()
     if len(text) > _MAX_DESCRIPTION_BYTES:
         raise ValueError("the model holds too many plain values to save: pass arrays, not lists")
-    # Members carry no date, so the same model always gives the same bytes.
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_DESCRIPTION), text)
-        for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+    with atomic_write(path) as file:
+        # A device may pretend to seek. Without that method, zipfile writes as it does to a pipe.
+        stream: Any = SimpleNamespace(write=file.write, flush=file.flush)
+        with zipfile.ZipFile(stream if Path(path).is_char_device() else file, "w") as archive:
+            # Members carry no date, so the same model always gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(_DESCRIPTION), text)
+            for number, array in enumerate(arrays):
+                info = zipfile.ZipInfo(f"{number}.npy")
+                with archive.open(info, "w", force_zip64=True) as member:
+                    npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
 class Archive:

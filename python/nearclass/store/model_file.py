@@ -1,8 +1,10 @@
 """Saving and loading a model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,7 @@ from sklearn.base import BaseEstimator
 from nearclass._checks import some_of
 from nearclass._version import __version__
 from nearclass.core.classifier import Classifier
-from nearclass.core.estimator import Estimator, is_fitted, kind_of
+from nearclass.core.estimator import Estimator, is_adapted, is_fitted, kind_of
 from nearclass.core.layout import as_items
 from nearclass.features import ImageClassifier
 from nearclass.io.guards import check_regular
@@ -23,6 +25,9 @@ from nearclass.store.schema import build, describe
 from nearclass.store.values import Encoder, Entry, check_fields, decode
 
 FORMAT = 8
+
+# The last format in which each kind kept the effect of labels, but no record of them.
+_HID_LABELS_UNTIL = {"zero-shot": 7, "relational": 7, "prototypes": 1}
 
 
 def save(model: Any, path: AnyPath) -> None:
@@ -56,6 +61,25 @@ def load(path: AnyPath) -> Any:
             raise
         except Exception as error:  # zip, JSON and NumPy each raise several kinds
             raise ValueError(f"{path} is a damaged model file: {error}") from None
+
+
+def format_of(path: Path) -> int | None:
+    """Return None for what is no model file. One that names no format counts as today's."""
+    if path.is_file():
+        with path.open("rb") as file, suppress(ValueError, BadZipFile):
+            match Archive(file).description:
+                case {"format": int(version)} if version > 0:
+                    return version
+            return FORMAT
+    return None
+
+
+def may_hide_labels(classifier: Classifier[Any, Any], version: int) -> bool:
+    """Say whether a model from a file of that format may have learnt labels that it cannot list."""
+    tag = kind_of(classifier).tag
+    # A zero-shot model took labels without a batch too.
+    may_be_taught = is_adapted(classifier) or tag == "zero-shot"
+    return may_be_taught and version <= _HID_LABELS_UNTIL.get(tag, 0)
 
 
 def build_described(description: Any, array_at: Callable[[int], NDArray[Any]]) -> Any:
