@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from nearclass._checks import Labels, Mask
+from nearclass._checks import Floats, Ints, Labels, Mask
 from nearclass.core.estimator import Estimator
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import class_means, root_mean_square
-from nearclass.engine.batch import ROUNDING, Items, Sphere, log_posteriors
+from nearclass.engine.batch import ROUNDING, Batch, Items, Sphere, log_posteriors
 from nearclass.engine.graph import Graph
 from nearclass.engine.priors import with_prior
 from nearclass.engine.rows import RowLearner
@@ -157,22 +157,34 @@ def _adapt_again(model: Any, old: Fields, classes: Labels, where: str) -> None:
     bounds, report, check = _judgement(old, where)
     adapted, accuracy = model._adapted, model._adapted.check.estimated_accuracy
     adapted = replace(adapted, bounds=bounds, check=replace(check, estimated_accuracy=accuracy))
-    if batch := adapted.batch:
+    if adapted.batch:
         is_fitted = np.isin(classes, model._fitted.layout.classes)
-        items = batch.nearest(batch.sphere(model._embed(rows)))[1][:, 0]
-        posteriors = class_means(old["batch"]["posteriors"][:, is_fitted], items, len(batch.points))
-        # Format 7 clamped these to their labels, which would make the model look infallible.
-        taught = items[model._recognise(rows) != UNLABELLED]
-        posteriors[taught] = batch.posteriors[taught]
-        posteriors = with_prior(posteriors, np.ones(1))  # so that they sum to 1 again
+        batch, places = _answered_as_before(model, rows, old["batch"]["posteriors"][:, is_fitted])
         adapted = replace(
             adapted,
-            temperature=matching_temperature(log_posteriors(posteriors), accuracy),
+            temperature=matching_temperature(log_posteriors(batch.posteriors), accuracy),
             report=report if is_fitted.all() else adapted.report,
             head=_self_trained(old["batch"], is_fitted, adapted.head, model._fitted.temperature),
-            batch=replace(batch, posteriors=posteriors, absence=0 * batch.absence),
+            batch=batch,
+            open_set=replace(adapted.open_set, scores=adapted.open_set.scores[places]),
         )
     model._records = model._holding(model._fitted, adapted)._teach(model._labelled)
+
+
+def _answered_as_before(model: Any, rows: Floats, old: Floats) -> tuple[Batch, Ints]:
+    """Return a batch with the rows' `old` posteriors, and its items' places in the model's."""
+    batch, members = model._batch, model._embed(rows)
+    nearest = batch.nearest(batch.sphere(members))[1][:, 0]
+    # Rows that today count as one burst stay apart if they had different classes.
+    keys, groups = np.unique(nearest * old.shape[1] + old.argmax(axis=1), return_inverse=True)
+    places, posteriors = keys // old.shape[1], class_means(old, groups, len(keys))
+    # Format 7 clamped these to their labels, which would make the model look infallible.
+    taught = groups[model._recognise(rows, exactly=True) != UNLABELLED]
+    posteriors[taught] = batch.posteriors[places[taught]]
+    posteriors = with_prior(posteriors, np.ones(1))  # so that they sum to 1 again
+    items = Items.of(class_means(members, groups, len(keys)), members, groups)
+    # Format 7 made no exception for the classes that a batch lacked.
+    return items.batch(posteriors, batch.smoothing, priors_known=True), places
 
 
 def _self_trained(batch: Fields, kept: Mask, head: Head, temperature: float) -> Head:
