@@ -61,9 +61,9 @@ def follow(page, stand_ins=()):
 
 def test_the_names_tutorial(monkeypatch):
     network = str(write_clip(Path("network").resolve(), names := ["glass", "paper", "metal"]))
-    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_TEXT_MODEL", network)
+    monkeypatch.setattr("nearclass.photos.routes.DEFAULT_TEXT_MODEL", network)
     second = str(write_network(Path("second").resolve(), "resnet"))
-    monkeypatch.setattr("nearclass.photos.sources.DEFAULT_MODEL", second)
+    monkeypatch.setattr("nearclass.photos.routes.DEFAULT_MODEL", second)
     write_domain(Path("examples"), 1, names=names[:2])
     Path("photos").mkdir()
     for n, path in enumerate(nc.io.list_images(write_domain(Path("made"), 3, seed=1)).paths):
@@ -118,9 +118,9 @@ def test_the_zero_shot_tutorial():
 
 
 def public_objects(module):
-    """Map each public path to its object. `nc.io` is public too, though `__all__` omits it."""
+    """Map each public path to its object. The root's `__all__` omits its packages."""
     found = {}
-    for name in [*module.__all__, *(["io"] if module is nc else [])]:
+    for name in dir(nc) if module is nc else module.__all__:
         if isinstance(value := getattr(module, name), ModuleType):
             found |= public_objects(value)
         else:

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not find_spec("openvino"), reason="no OpenVINO")
 
 NETWORKS = {"torch", "transformers", "huggingface_hub"}
 UNUSED = {"openvino", "ot", "jinja2", "flask", "h5py", "pandas", "pyarrow"}
-UNUSED |= {"nearclass.baselines", "nearclass.zeroshot", "nearclass.store.format7"}
+UNUSED |= {"nearclass.baselines", "nearclass.zeroshot", "nearclass.store.upgrades"}
 PROGRAM = """if True:
     import json, sys
     from nearclass.__main__ import run

@@ -5,8 +5,7 @@ import pytest
 
 import nearclass as nc
 from nearclass import _core
-from nearclass.engine.copies import group_copies
-from nearclass.engine.graph import Graph
+from nearclass.engine.graph import Graph, group_copies
 from nearclass.engine.labelled import copy_radii
 from search_reference import METRICS, assert_best
 

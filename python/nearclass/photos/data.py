@@ -12,10 +12,10 @@ from nearclass._checks import Ints, some_of
 from nearclass.core.layout import NamedRows
 from nearclass.features import Extractor
 from nearclass.io import FeatureSet, ImageFolder, list_images
-from nearclass.io.data import Data, LabelFile, Options, origin, select_items
+from nearclass.io.data import Data, LabelFile, Options, origin, select_items, warn_of_left_out
 from nearclass.io.folders import IMAGE_SUFFIXES
 from nearclass.io.joins import joined_labels
-from nearclass.io.readers import features_in, labels_from, labels_in, warn_of_left_out
+from nearclass.io.readers import features_in, labels_from, labels_in
 from nearclass.photos.digests import fingerprints, recorded_extractor
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")

@@ -7,22 +7,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 from filelock import FileLock, Timeout
 
-from nearclass.core.estimator import is_adapted, kind_of
+from nearclass.core.estimator import kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.io import FeatureSet, ImageFolder, headings, list_images
-from nearclass.io.arrays.array_file import ArrayFile
+from nearclass.io.arrays import ArrayFile
 from nearclass.io.data import Options, origin
 from nearclass.io.names import loose
 from nearclass.io.outputs import check_output
 from nearclass.io.rows import open_rows
 from nearclass.photos.data import METADATA_FILES, Input, path_of, say
 from nearclass.photos.model import Model
-from nearclass.store.archive import Archive
-from nearclass.store.model_file import load
+from nearclass.store.model_file import format_of, load, may_hide_labels
 
 _REMEDY = "name another file to write"
 _PREDICTIONS = re.compile(r"item,label,confidence,note(,label_\d+,confidence_\d+)*\n")
@@ -89,7 +87,7 @@ def check_result(path: Path | None, *inputs: Any) -> None:
 
 def check_table(path: Path | None, overwrite: bool, *inputs: Any) -> None:
     check_result(path, *inputs)
-    if path and not overwrite and _format_of(path) is None and _is_filled_table(path):
+    if path and not overwrite and format_of(path) is None and _is_filled_table(path):
         raise ValueError(
             f"{path} has been filled in, and its labels would be lost: "
             f"{_REMEDY}, or add --overwrite"
@@ -103,7 +101,7 @@ def check_labels_kept(
     remedy: str = f"{_REMEDY}, or add --overwrite",
 ) -> None:
     """Refuse to replace a model with labels that neither the `base` has, nor are `given` now."""
-    if not (path := path_of(output)) or (version := _format_of(path)) is None:
+    if not (path := path_of(output)) or (version := format_of(path)) is None:
         return
     if base and base.answers and path.samefile(base.answers.model):
         return
@@ -115,7 +113,7 @@ def check_labels_kept(
         old = Model.of(saved)
     except ValueError:  # an index, or a model that is not fitted
         return
-    if _may_hide_labels(old.classifier, version):
+    if may_hide_labels(old.classifier, version):
         raise ValueError(f"{path} is of an older format. It may hold labels: {remedy}")
     if n_lost := _count_lost_labels(old, base and base.classifier, given):
         labels = f"{n_lost:,} label{'s' * (n_lost > 1)}"
@@ -136,22 +134,6 @@ def _files_of(inputs: tuple[Any, ...]) -> Iterator[Path]:
                 file = ArrayFile(path, Options())
                 names = file.vector(file.find("image_paths")) or []
                 yield from (path.resolve().parent / name for name in names)
-
-
-def _format_of(path: Path) -> int | None:
-    """Return None for what is no model file."""
-    if path.is_file():
-        with path.open("rb") as file, suppress(ValueError, BadZipFile):
-            description = Archive(file).description
-            return description.get("format", 0) if isinstance(description, dict) else 0
-    return None
-
-
-def _may_hide_labels(classifier: Any, version: int) -> bool:
-    """Some formats kept the effect of labels, but no record of them."""
-    method = kind_of(classifier).method or ""
-    last = {"zero-shot": 7, "relational": 7, "prototypes": 1}.get(method, 0)
-    return version <= last and (is_adapted(classifier) or method == "zero-shot")
 
 
 def _count_lost_labels(model: Model, base: Any, given: Iterable[Input]) -> int:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearclass.core.estimator import is_adapted
-from nearclass.evaluation.report import report_page
-from nearclass.evaluation.scorecard import Guesses, Scorecard
+from nearclass.evaluation.scorecard import Guesses, Scorecard, report_page
 from nearclass.io.names import as_classes
 from nearclass.io.outputs import AnyPath, any_private, write_text
 from nearclass.photos.data import Input, options_of, say

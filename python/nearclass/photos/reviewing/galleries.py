@@ -14,8 +14,8 @@ from nearclass._checks import Floats, Ints, Mask
 from nearclass.core.estimator import Can, is_adapted, kind_of
 from nearclass.core.labels import UNLABELLED
 from nearclass.core.statistics import chunks
-from nearclass.engine.copies import group_copies
 from nearclass.engine.gaussian_process import CANDIDATES
+from nearclass.engine.graph import group_copies
 from nearclass.engine.learner import count_labels
 from nearclass.engine.pool import Pool
 from nearclass.evaluation.pages import render
