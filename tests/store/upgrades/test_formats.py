@@ -19,7 +19,7 @@ from nearclass.store.upgrades import upgrade
 from nearclass.store.values import Encoder, decode
 from toy_models import adapt_again, toy_rows
 
-ROOT = Path(__file__).parents[1] / "fixtures"
+ROOT = Path(__file__).parents[2] / "fixtures"
 FORMATS = sorted(ROOT.glob("format-*"))
 MODELS = sorted([*ROOT.glob("format-*/[A-Z]*.npz"), *ROOT.glob("format-*/variants/[A-Z]*.npz")])
 OTHERS = sorted(ROOT.glob("format-*/others/*.npz"))
