@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 import nearclass as nc
 from toy_models import toy_rows
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
+FORMAT_1 = Path(__file__).parents[2] / "fixtures/format-1"
 
 
 @pytest.mark.parametrize("name", ["BOW", "IntersectionSVM", "variants/BOW-SVM"])
