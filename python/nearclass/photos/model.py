@@ -1,6 +1,5 @@
 """A model as every step takes it: how it sees a collection, and the answers beside its file."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -65,8 +64,6 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Write the model, and then any answers. Of those that are there, only an audit's stay."""
-        if path.resolve() == Path(os.devnull):  # in which an archive would lose its place
-            return
         own = self.answers
         if not (own and own.path.exists()) or (path.exists() and not path.is_file()):
             save(self.as_estimator(), path)
