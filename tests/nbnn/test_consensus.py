@@ -86,15 +86,16 @@ def test_a_batch_of_two_classes_is_not_harmed_and_spoils_the_others_less():
     assert ours[1] > papers[1] + 0.1
 
 
-@pytest.mark.parametrize(
-    ("seed", "below", "above"), [(0, 0.5, 0.0), (1, 0.0, 0.2), (2, 0.1, 0.05), (3, 0.1, 0.0)]
-)
-def test_the_confidence_is_a_rough_estimate_of_the_true_accuracy(seed, below, above):
-    source, y, target, truth = problem(seed)
-    model = nc.DANBNN(max_iter=10).fit(source, y).adapt(target)
-    accuracy = model.score(target, truth)
-    for stated in (model.predict_proba(target).max(axis=1).mean(), model.check_.estimated_accuracy):
-        assert accuracy - below - 0.02 < stated < accuracy + above + 0.02
+def test_the_confidence_is_a_rough_estimate_of_the_true_accuracy():
+    gaps = []
+    for seed, (below, above) in enumerate([(0.52, 0.02), (0.02, 0.22), (0.12, 0.07), (0.12, 0.02)]):
+        source, y, target, truth = problem(seed)
+        model = nc.DANBNN(max_iter=10).fit(source, y).adapt(target)
+        confidence = model.predict_proba(target).max(axis=1).mean()
+        assert confidence == pytest.approx(model.check_.estimated_accuracy, abs=1e-3)
+        gaps.append(confidence - model.score(target, truth))
+        assert -below < gaps[-1] < above
+    assert np.mean(gaps) < 0.05
 
 
 def test_a_small_batch_moves_nothing():

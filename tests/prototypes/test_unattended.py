@@ -74,8 +74,9 @@ def test_step_0_uses_only_the_labels():
 def test_the_confidence_follows_the_true_accuracy_or_errs_low(noise, most_below):
     batch = TARGET + np.random.default_rng(0).normal(0, noise, TARGET.shape)
     model = nc.PrototypeClassifier().fit(X, Y).adapt(batch)
-    accuracy = model.score(batch, TRUTH)
-    for stated in (model.predict_proba(batch).max(axis=1).mean(), model.check_.estimated_accuracy):
+    accuracy, confidence = model.score(batch, TRUTH), model.predict_proba(batch).max(axis=1).mean()
+    assert confidence == pytest.approx(model.check_.estimated_accuracy, abs=0.01)
+    for stated in (confidence, model.check_.estimated_accuracy):
         assert accuracy - most_below < stated < accuracy + 0.02
 
 
